@@ -1,0 +1,51 @@
+# Each family lists its kernels as {source name: precisions}.
+families = {}
+subdir('clustering')
+subdir('fusion')
+
+gnu_prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
+variants = {'baseline': []}
+tuning = []
+if cc.get_id() != 'msvc'
+  # Kernels never read errno or trap, and either would keep loops scalar.
+  tuning = ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast']
+  if host_machine.cpu_family() == 'x86_64'
+    avx2 = ['-mavx2', '-mfma']
+    variants += {
+      'avx2': avx2,
+      'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mprefer-vector-width=512'],
+    }
+  endif
+endif
+
+headers = include_directories('.')
+libm = cc.find_library('m', required: false)
+
+# One copy of Cython's memoryview code serves every module.
+shared = ['--shared=ccce._kernels._cyutility']
+py.extension_module('_cyutility',
+  custom_target(output: '_cyutility.c', command: [find_program('cython'), 'generate-shared', '@OUTPUT@']),
+  subdir: 'ccce/_kernels', install: true,
+)
+py.extension_module('cpu', 'cpu.pyx', include_directories: headers, subdir: 'ccce/_kernels', install: true)
+
+# Variant folders have no __init__.py, so package walkers never import code that the CPU cannot run.
+foreach variant, variant_flags : variants
+  flags = []
+  foreach flag : variant_flags + tuning
+    flags += gnu_prefix + flag
+  endforeach
+  foreach family, kernels : families
+    foreach kernel, precisions : kernels
+      foreach precision : precisions
+        name = '@0@_@1@_@2@'.format(kernel, precision, variant)
+        py.extension_module(name, family / kernel + '.pyx',
+          cython_args: shared + ['--module-name', 'ccce._kernels.@0@.@1@'.format(variant, name)],
+          c_args: flags + ['-DCCCE_PRECISION=' + precision],
+          include_directories: headers, dependencies: libm,
+          subdir: 'ccce/_kernels' / variant, install: true,
+        )
+      endforeach
+    endforeach
+  endforeach
+endforeach

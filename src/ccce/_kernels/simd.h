@@ -1,0 +1,52 @@
+/* Vector types f32_vec and f64_vec of the widest registers that the compiler flags allow.
+ * Arithmetic uses C's operators; simd_ops.h adds what has no operator. MSVC gets one lane. */
+#ifndef CCCE_SIMD_H
+#define CCCE_SIMD_H
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define CCCE_PASTE_(a, b) a##_##b
+#define CCCE_PASTE(a, b) CCCE_PASTE_(a, b)
+/* The name of a type or operation at the precision that this module is built for. */
+#define CCCE_BUILT(name) CCCE_PASTE(CCCE_PRECISION, name)
+
+#if defined(__GNUC__) || defined(__clang__)
+#define CCCE_INLINE static inline __attribute__((always_inline, unused))
+#define ccce_prefetch(address) __builtin_prefetch(address)
+#if defined(__AVX512F__)
+#define CCCE_VECTOR_BYTES 64
+#define CCCE_X86 _mm512
+#elif defined(__AVX2__)
+#define CCCE_VECTOR_BYTES 32
+#define CCCE_X86 _mm256
+#elif defined(__SSE2__)
+#define CCCE_VECTOR_BYTES 16
+#define CCCE_X86 _mm
+#else
+#define CCCE_VECTOR_BYTES 16
+#endif
+#else
+#define CCCE_INLINE static __forceinline
+#define ccce_prefetch(address) ((void)0)
+#define CCCE_VECTOR_BYTES 0
+#endif
+
+#ifdef CCCE_X86
+#include <immintrin.h>
+#endif
+
+#define OP(name) f32_##name
+#define REAL float
+#define BITS int32_t
+#define X86_KIND ps
+#include "simd_ops.h"
+
+#define OP(name) f64_##name
+#define REAL double
+#define BITS int64_t
+#define X86_KIND pd
+#include "simd_ops.h"
+
+#endif

@@ -1,0 +1,114 @@
+/* Vector operations for one element type. simd.h includes this once for float and once for double. */
+#define VEC OP(vec)
+#define MASK OP(mask)
+#define LANES OP(lanes)
+#define X86(name) CCCE_PASTE(CCCE_PASTE(CCCE_X86, name), X86_KIND)
+#define X86_MASK(name) CCCE_PASTE(X86(name), mask)
+
+typedef REAL OP(real);
+#if CCCE_VECTOR_BYTES
+/* Element alignment and may_alias let a vector pointer address any array of elements. */
+typedef REAL VEC __attribute__((vector_size(CCCE_VECTOR_BYTES), aligned(sizeof(REAL)), may_alias));
+typedef BITS MASK __attribute__((vector_size(CCCE_VECTOR_BYTES)));
+#else
+typedef REAL VEC;
+#endif
+enum { LANES = sizeof(VEC) / sizeof(REAL) };
+
+CCCE_INLINE VEC OP(splat)(REAL x) { return x - (VEC){0}; }
+CCCE_INLINE VEC OP(load)(const REAL *from) { return *(const VEC *)from; }
+CCCE_INLINE void OP(store)(REAL *to, VEC x) { *(VEC *)to = x; }
+
+/* Per lane: a < b ? yes : no. */
+CCCE_INLINE VEC OP(where_less)(VEC a, VEC b, VEC yes, VEC no) {
+#if CCCE_VECTOR_BYTES == 64
+    return X86(mask_blend)(X86_MASK(cmp)(a, b, _CMP_LT_OQ), no, yes);
+#elif CCCE_VECTOR_BYTES == 32
+    return X86(blendv)(no, yes, X86(cmp)(a, b, _CMP_LT_OQ));
+#elif CCCE_VECTOR_BYTES
+    MASK less = (MASK)(a < b);
+    return (VEC)((less & (MASK)yes) | (~less & (MASK)no));
+#else
+    return a < b ? yes : no;
+#endif
+}
+
+/* Bit i is set where lane i of a is less than lane i of b. */
+CCCE_INLINE unsigned OP(less_bits)(VEC a, VEC b) {
+#if CCCE_VECTOR_BYTES == 64
+    return X86_MASK(cmp)(a, b, _CMP_LT_OQ);
+#elif defined(CCCE_X86)
+    return X86(movemask)((VEC)(a < b));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++) bits |= (unsigned)(((REAL *)&a)[i] < ((REAL *)&b)[i]) << i;
+    return bits;
+#endif
+}
+
+/* min and max return b where either is NaN. */
+#ifdef CCCE_X86
+CCCE_INLINE VEC OP(min)(VEC a, VEC b) { return X86(min)(a, b); }
+CCCE_INLINE VEC OP(max)(VEC a, VEC b) { return X86(max)(a, b); }
+CCCE_INLINE VEC OP(sqrt)(VEC x) { return X86(sqrt)(x); }
+#else
+CCCE_INLINE VEC OP(min)(VEC a, VEC b) { return OP(where_less)(a, b, a, b); }
+CCCE_INLINE VEC OP(max)(VEC a, VEC b) { return OP(where_less)(b, a, a, b); }
+CCCE_INLINE VEC OP(sqrt)(VEC x) {
+    for (int i = 0; i < LANES; i++) ((REAL *)&x)[i] = (REAL)sqrt(((REAL *)&x)[i]);
+    return x;
+}
+#endif
+
+/* The first `count` lanes (0 to LANES) from or to memory, touching nothing beyond them. Others read as 0. */
+CCCE_INLINE VEC OP(load_first)(const REAL *from, ptrdiff_t count) {
+#if CCCE_VECTOR_BYTES == 64
+    return X86(maskz_loadu)((1u << count) - 1, from);
+#elif CCCE_VECTOR_BYTES == 32
+    MASK lane;
+    for (int i = 0; i < LANES; i++) lane[i] = i;
+    return X86(maskload)(from, (__m256i)(lane < (BITS)count));
+#else
+    REAL x[LANES];
+    for (int i = 0; i < LANES; i++) x[i] = i < count ? from[i] : 0;
+    return OP(load)(x);
+#endif
+}
+CCCE_INLINE void OP(store_first)(REAL *to, VEC x, ptrdiff_t count) {
+#if CCCE_VECTOR_BYTES == 64
+    X86(mask_storeu)(to, (1u << count) - 1, x);
+#else
+    for (int i = 0; i < LANES; i++)
+        if (i < count) to[i] = ((REAL *)&x)[i];
+#endif
+}
+
+#if CCCE_VECTOR_BYTES == 64
+#define REDUCTION(name, combined) CCCE_INLINE REAL OP(name)(VEC x) { return X86(name)(x); }
+#else
+#define REDUCTION(name, combined)                        \
+    CCCE_INLINE REAL OP(name)(VEC x) {                   \
+        REAL lane[LANES];                                \
+        OP(store)(lane, x);                              \
+        for (int half = LANES / 2; half; half /= 2)      \
+            for (int i = 0; i < half; i++) {             \
+                REAL a = lane[i], b = lane[i + half];    \
+                lane[i] = combined;                      \
+            }                                            \
+        return lane[0];                                  \
+    }
+#endif
+REDUCTION(reduce_add, a + b)
+REDUCTION(reduce_min, a < b ? a : b)
+REDUCTION(reduce_max, a > b ? a : b)
+
+#undef REDUCTION
+#undef X86_MASK
+#undef X86
+#undef LANES
+#undef MASK
+#undef VEC
+#undef X86_KIND
+#undef BITS
+#undef REAL
+#undef OP
