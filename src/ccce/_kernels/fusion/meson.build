@@ -1,1 +1,1 @@
-families += {'fusion': {'probe': ['f32', 'f64']}}
+families += {'fusion': {}}
