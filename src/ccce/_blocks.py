@@ -6,12 +6,11 @@ changes a bit of the answer. Threads live no longer than one ``with`` block, whi
 
 import os
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import count
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,13 +21,20 @@ def check_n_jobs(n_jobs: object) -> None:
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
 
 
+@lru_cache(maxsize=1)
+def _allowed_cores(*circumstances: object) -> int:
+    """Reading the quota costs more than a small fit, so it is read again only when the arguments change."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 mean every core that quota, affinity and OMP_NUM_THREADS allow; -2 is one fewer."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    from joblib import cpu_count
-
-    cores = cpu_count()
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    cores = _allowed_cores(affinity, os.environ.get("LOKY_MAX_CPU_COUNT"), int(monotonic()))
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
@@ -47,15 +53,17 @@ class Workers:
         check_n_jobs(n_jobs)
         self._n_jobs = n_jobs
         self._n_threads = 0
-        self._pool: ThreadPoolExecutor | None = None
+        self._helpers: list[Any] = []
+        self._jobs: Any = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+        for _ in self._helpers:
+            self._jobs.put(None)
+        while self._helpers:
+            self._helpers.pop().join()
 
     @property
     def n_threads(self) -> int:
@@ -66,30 +74,45 @@ class Workers:
         """Results in item order. The earliest item's error is raised, and Ctrl-C stops between items."""
         if len(items) < 2 or self.n_threads == 1:
             return [function(item) for item in items]
-        if self._pool is None:
-            from concurrent.futures import ThreadPoolExecutor
+        from queue import SimpleQueue
+        from threading import Thread
 
-            self._pool = ThreadPoolExecutor(self.n_threads - 1, thread_name_prefix="ccce")
         results: list[Any] = [None] * len(items)
-        errors: dict[int, Exception] = {}
+        errors: dict[int, BaseException] = {}
+        finished: SimpleQueue[None] = SimpleQueue()
         tickets = count()
-        stopped = False
 
-        def work() -> None:
-            while not (stopped or errors) and (index := next(tickets)) < len(items):
+        def work(caught: type[BaseException] = BaseException) -> None:
+            while (index := next(tickets)) < len(items):
                 try:
-                    results[index] = function(items[index])
-                except Exception as error:
+                    if not errors or index < min(errors.copy()):
+                        results[index] = function(items[index])
+                except caught as error:
                     errors[index] = error
+                finished.put(None)
 
+        self._jobs = self._jobs or SimpleQueue()
+        n_helpers = min(self.n_threads, len(items)) - 1
         try:
-            helpers = [self._pool.submit(work) for _ in range(min(self.n_threads, len(items)) - 1)]
-            work()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
-        finally:
-            stopped = True
+            for _ in range(n_helpers):
+                self._jobs.put(work)
+            while len(self._helpers) < n_helpers:
+                helper = Thread(target=_serve, args=(self._jobs,), name="ccce", daemon=True)
+                helper.start()
+                self._helpers.append(helper)
+            work(Exception)
+            # Counting items, not helpers, means that a helper slow to wake is never waited for.
+            for _ in items:
+                finished.get()
+        except BaseException as interruption:
+            errors[-1] = interruption
+            raise
         if errors:
             raise errors[min(errors)]
         return results
+
+
+def _serve(jobs: Any) -> None:
+    while (job := jobs.get()) is not None:
+        job()
+        del job

@@ -1,1 +1,10 @@
-families += {'clustering': {}}
+both = ['f32', 'f64']
+families += {'clustering': {
+  'farthest': both,
+  'linkage': ['f64'],
+  'lloyd': both,
+  'measures': both,
+  'nearest': both,
+  'potential': both,
+  'sampling': both,
+}}

@@ -1,0 +1,83 @@
+/* Vector operations that move values between lanes or precisions. They extend simd.h. */
+#ifndef CCCE_LANES_H
+#define CCCE_LANES_H
+#include "simd.h"
+
+/* Two float vectors interleaved, from lane `at` of each. */
+#if CCCE_VECTOR_BYTES == 64
+#define CCCE_PAIRS(at) CCCE_4_PAIRS(at, 16), CCCE_4_PAIRS(at + 4, 16)
+#elif CCCE_VECTOR_BYTES == 32
+#define CCCE_PAIRS(at) CCCE_4_PAIRS(at, 8)
+#else
+#define CCCE_PAIRS(at) at, at + 4, at + 1, at + 5
+#endif
+#define CCCE_4_PAIRS(at, n) at, at + n, at + 1, at + 1 + n, at + 2, at + 2 + n, at + 3, at + 3 + n
+#if !CCCE_VECTOR_BYTES
+#define CCCE_ZIP(a, b, at) (a)
+#elif defined(__clang__)
+#define CCCE_ZIP(a, b, at) __builtin_shufflevector(a, b, CCCE_PAIRS(at))
+#else
+#define CCCE_ZIP(a, b, at) __builtin_shuffle(a, b, (f32_mask){CCCE_PAIRS(at)})
+#endif
+
+/* Transposes a square of f32_lanes vectors in place. Compilers drop the work for outputs never read. */
+CCCE_INLINE void f32_transpose(f32_vec *square) {
+    enum { half = f32_lanes / 2 };
+    f32_vec zipped[f32_lanes];
+#pragma GCC unroll 4
+    for (int width = 1; width < f32_lanes; width *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < half; i++) {
+            zipped[2 * i] = CCCE_ZIP(square[i], square[i + half], 0);
+            zipped[2 * i + 1] = CCCE_ZIP(square[i], square[i + half], half);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < f32_lanes; i++) square[i] = zipped[i];
+    }
+}
+
+/* narrow: the first `count` of f32_lanes values as floats (x - origin) * scale. `origin` is zero-padded.
+ * widen: the first `count` of f64_lanes values as doubles. */
+CCCE_INLINE f32_vec f32_narrow(const float *x, const float *origin, float scale, ptrdiff_t count) {
+    return ((count == f32_lanes ? f32_load(x) : f32_load_first(x, count)) - f32_load(origin)) * f32_splat(scale);
+}
+CCCE_INLINE f64_vec f64_widen(const double *x, ptrdiff_t count) {
+    return count == f64_lanes ? f64_load(x) : f64_load_first(x, count);
+}
+#if CCCE_VECTOR_BYTES
+CCCE_INLINE f32_vec f64_narrow(const double *x, const double *origin, double scale, ptrdiff_t count) {
+    const ptrdiff_t first = count < f64_lanes ? count : f64_lanes;
+    f64_vec low = (f64_widen(x, first) - f64_load(origin)) * scale;
+    f64_vec high = (f64_widen(x + first, count - first) - f64_load(origin + f64_lanes)) * scale;
+#if CCCE_VECTOR_BYTES == 64
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+#elif CCCE_VECTOR_BYTES == 32
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#else
+    return (f32_vec){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
+#endif
+}
+CCCE_INLINE f64_vec f32_widen(const float *x, ptrdiff_t count) {
+#if CCCE_VECTOR_BYTES == 64
+    return _mm512_cvtps_pd(count == 8 ? _mm256_loadu_ps(x) : _mm256_maskz_loadu_ps((1u << count) - 1, x));
+#elif CCCE_VECTOR_BYTES == 32
+    return _mm256_cvtps_pd(count == 4 ? _mm_loadu_ps(x) : _mm256_castps256_ps128(f32_load_first(x, count)));
+#else
+    return (f64_vec){x[0], count > 1 ? x[1] : 0};
+#endif
+}
+#define ccce_lowest_bit(bits) __builtin_ctz(bits)
+#else
+#include <intrin.h>
+CCCE_INLINE float f64_narrow(const double *x, const double *origin, double scale, ptrdiff_t count) {
+    return (float)((*x - *origin) * scale);
+}
+CCCE_INLINE double f32_widen(const float *x, ptrdiff_t count) { return *x; }
+CCCE_INLINE int ccce_lowest_bit(unsigned bits) {
+    unsigned long position;
+    _BitScanForward(&position, bits);
+    return (int)position;
+}
+#endif
+
+#endif

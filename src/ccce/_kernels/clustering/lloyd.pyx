@@ -1,0 +1,390 @@
+"""Lloyd's iterations with exact labels, bounds that skip work, and sums that follow the rows that move."""
+
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from ccce._kernels.clustering.groups cimport (
+    BATCH_ROWS, Batch, Groups, any_open, carve_batch, carve_groups, enqueue, fill_panels, pack_next, resolve,
+    scan_queues,
+)
+from ccce._kernels.clustering.lanes cimport DLANES, FLANES
+from ccce._kernels.clustering.rows cimport (
+    add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
+)
+from ccce._kernels.clustering.tiles cimport (
+    TILE_ROWS, Found, Table, carve_table, carve_tile, fill_table, search_tile,
+)
+from ccce._kernels.simd cimport real
+
+import numpy as np
+
+
+cdef enum:
+    SWEEP_ROWS = 2048  # rows whose bounds are tested before the survivors are searched
+
+
+cdef class Lloyd:
+    """The state of one run. Threads may call `assign` on different blocks at once.
+
+    `centres` is updated in place. With `members`, an order of the centres that puts neighbours together,
+    each row keeps up to `most_groups` lower bounds; without, it keeps one (Hamerly, SDM 2010).
+    """
+
+    cdef const real[:, ::1] X
+    cdef const double[::1] weights
+    cdef real[:, ::1] centres
+    cdef const int32_t[::1] members
+    cdef int32_t[::1] label_view
+    cdef unsigned char[::1] arena
+    cdef readonly object labels
+    cdef readonly Py_ssize_t n_blocks
+    cdef readonly double shift  # the summed squared movement of the centres in the last update
+    cdef readonly Py_ssize_t n_moved  # rows of positive weight that had changed cluster before it
+    cdef readonly Py_ssize_t n_empty
+    cdef readonly bint failed  # a row had no finite distance
+    cdef bint cancelled, grouped, weighted
+    cdef Py_ssize_t n, d, k, block_rows, width, scratch_bytes
+    cdef Table table
+    cdef Groups groups
+    # A sum is `width` doubles: the weighted rows, padding, their mass, and their count.
+    cdef double* changes  # [block, centre, width] since the last update
+    cdef unsigned char* touched  # [block, centre]
+    cdef Py_ssize_t* moved  # [block]
+    cdef double* sums  # [centre, width]
+    cdef double* peaks  # [centre, 2]: the largest coordinate and mass that its sum has held
+    cdef double* steps  # [centre]: the last move, in the frame's unit
+    cdef float* drift  # [centre]: what its rows' bounds have lost, summed over iterations
+    cdef float* bounds  # [row]: lower - upper + drift, or with groups upper - drift
+    cdef float* lower  # [row, group]
+
+    def __init__(
+        self, const real[:, ::1] X, const double[::1] weights, real[:, ::1] centres, Py_ssize_t block_rows,
+        const int32_t[::1] members=None, Py_ssize_t most_groups=1,
+    ):
+        cdef Py_ssize_t slot
+        cdef size_t cursor = 0
+        cdef Batch batch
+        self.X, self.weights, self.centres, self.members = X, weights, centres, members
+        self.n, self.d, self.k = X.shape[0], X.shape[1], centres.shape[0]
+        self.weighted, self.grouped = weights is not None, members is not None
+        if (
+            min(self.n, self.d, self.k, block_rows, most_groups) < 1 or centres.shape[1] != self.d
+            or (self.weighted and weights.shape[0] != self.n) or (self.grouped and members.shape[0] != self.k)
+        ):
+            raise ValueError("The shapes of the rows, weights and centres disagree.")
+        self.block_rows = block_rows
+        self.n_blocks = round_up(self.n, block_rows) // block_rows
+        self.width = round_up(self.d, DLANES) + max(2, <int>DLANES)
+        self.label_view = self.labels = np.full(self.n, -1, np.int32)
+        self.arena = np.zeros(self.lay_out(0, most_groups) + 64, np.uint8)
+        self.lay_out(<size_t>&self.arena[0], most_groups)
+        if self.grouped:
+            carve_batch(&batch, &cursor, &self.table, &self.groups)
+            self.groups.members = &members[0]
+            for slot in range(self.k):
+                self.groups.group_of[members[slot]] = <int32_t>(slot // (self.groups.panels_each * FLANES))
+        else:
+            carve_tile(&cursor, self.d)
+        self.scratch_bytes = cursor + 64
+        fit_frame(&self.table.frame, &centres[0, 0], self.k)
+        self.pack_centres()
+
+    cdef size_t lay_out(self, size_t cursor, Py_ssize_t most_groups) noexcept:
+        carve_table(&self.table, &cursor, self.k, self.d)
+        self.changes = <double*>carve(&cursor, self.n_blocks * self.k * self.width * sizeof(double))
+        self.touched = <unsigned char*>carve(&cursor, self.n_blocks * round_up(self.k, 64))
+        self.moved = <Py_ssize_t*>carve(&cursor, self.n_blocks * sizeof(Py_ssize_t))
+        self.sums = <double*>carve(&cursor, self.k * self.width * sizeof(double))
+        self.peaks = <double*>carve(&cursor, 2 * self.k * sizeof(double))
+        self.steps = <double*>carve(&cursor, self.k * sizeof(double))
+        # Index -1, the label of a row not yet assigned, holds 0 like the row's bound: the test fails.
+        self.drift = <float*>carve(&cursor, (self.k + 1) * sizeof(float)) + 1
+        self.bounds = <float*>carve(&cursor, self.n * sizeof(float))
+        if self.grouped:
+            carve_groups(&self.groups, &cursor, &self.table, most_groups)
+            self.lower = <float*>carve(&cursor, self.n * self.groups.count * sizeof(float))
+        return cursor
+
+    cdef void pack_centres(self) noexcept nogil:
+        fill_table(&self.table, &self.centres[0, 0])
+        if self.grouped:
+            fill_panels(&self.groups, &self.table)
+
+    cdef inline void add(self, Py_ssize_t block, Py_ssize_t row, Py_ssize_t label, double sign) noexcept nogil:
+        cdef double weight = sign * self.weights[row] if self.weighted else sign
+        cdef double* total = self.changes + (block * self.k + label) * self.width
+        add_row(total, &self.X[row, 0], weight, self.d)
+        total[self.width - 2] += weight
+        total[self.width - 1] += sign
+        self.touched[block * round_up(self.k, 64) + label] = True
+
+    cdef inline Py_ssize_t move(self, Py_ssize_t block, Py_ssize_t row, int32_t label) noexcept nogil:
+        cdef int32_t old = self.label_view[row]
+        self.label_view[row] = label
+        if self.weighted and self.weights[row] == 0:
+            return 0
+        if old >= 0:
+            self.add(block, row, old, -1)
+        self.add(block, row, label, 1)
+        return 1
+
+    cdef Py_ssize_t sweep_rows(
+        self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
+    ) noexcept nogil:
+        """Searches the rows whose one bound fails. Returns how many changed cluster."""
+        cdef float* tile = carve_tile(&scratch, self.d)
+        cdef const real* X = &self.X[start, 0]
+        cdef int32_t* labels = &self.label_view[start]
+        cdef float* bounds = self.bounds + start
+        cdef const float* drift = self.drift
+        cdef int32_t doubtful[SWEEP_ROWS]
+        cdef int32_t changed[TILE_ROWS]
+        cdef const real* rows[TILE_ROWS]
+        cdef Found found
+        cdef Py_ssize_t i, row, count, n_changed, n_doubtful = 0, first = 0, n_moved = 0, d = self.d
+        cdef float keep = 1 - 1e-6
+
+        for i in range(stop - start):
+            doubtful[n_doubtful] = <int32_t>i
+            n_doubtful += not bounds[i] > drift[labels[i]]
+        while first < n_doubtful:
+            count = min(<Py_ssize_t>TILE_ROWS, n_doubtful - first)
+            for i in range(count):
+                rows[i] = X + doubtful[first + i] * d
+            if 4 < d <= 128:
+                for i in range(first + count, min(first + count + TILE_ROWS, n_doubtful)):
+                    prefetch_row(X + doubtful[i] * d, d)
+            if search_tile(&self.table, rows, count, tile, &found):
+                self.failed = True
+                break
+            n_changed = 0
+            for i in range(count):
+                row = doubtful[first + i]
+                bounds[row] = (found.lower[i] + drift[found.labels[i]]) * keep - found.upper[i]
+                changed[n_changed] = <int32_t>i
+                n_changed += found.labels[i] != labels[row]
+            for i in range(n_changed):
+                n_moved += self.move(block, start + doubtful[first + changed[i]], found.labels[changed[i]])
+            first += count
+        return n_moved
+
+    cdef Py_ssize_t sweep_groups(
+        self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
+    ) noexcept nogil:
+        """Searches the groups whose bounds fail. Returns how many rows changed cluster."""
+        cdef Batch batch
+        cdef int32_t doubtful[SWEEP_ROWS]
+        cdef Py_ssize_t i, row, n_doubtful = 0, n_moved = 0, n_groups = self.groups.count
+        cdef int32_t label
+        cdef float upper
+        carve_batch(&batch, &scratch, &self.table, &self.groups)
+        for row in range(start, stop):
+            upper = self.bounds[row] + self.drift[self.label_view[row]]
+            doubtful[n_doubtful] = <int32_t>(row - start)
+            n_doubtful += any_open(&self.groups, self.lower + row * n_groups, upper)
+        for i in range(n_doubtful):
+            if i + 4 < n_doubtful:
+                prefetch_row(&self.X[start + doubtful[i + 4], 0], self.d)
+            row = start + doubtful[i]
+            label = self.label_view[row]
+            upper = pack_next(&batch, &self.table, &self.X[row, 0], label)
+            if any_open(&self.groups, self.lower + row * n_groups, upper):
+                enqueue(&batch, &self.groups, row, label, self.lower + row * n_groups, upper)
+                if batch.count == BATCH_ROWS:
+                    n_moved += self.finish_batch(block, &batch)
+            else:
+                self.keep_upper(row, label, upper)
+        return n_moved + (self.finish_batch(block, &batch) if batch.count else 0)
+
+    cdef inline void keep_upper(self, Py_ssize_t row, int32_t label, float upper) noexcept nogil:
+        self.bounds[row] = upper * <float>(1 + 1e-6) - self.drift[label] * <float>(1 - 1e-6)
+
+    cdef Py_ssize_t finish_batch(self, Py_ssize_t block, Batch* batch) noexcept nogil:
+        cdef Py_ssize_t slot, row, n_moved = 0
+        cdef int32_t label
+        cdef float upper
+        scan_queues(batch, &self.table, &self.groups)
+        for slot in range(batch.count):
+            row = batch.rows[slot]
+            label = resolve(
+                batch, &self.table, &self.groups, slot, &self.X[row, 0], self.lower + row * self.groups.count,
+                &upper,
+            )
+            if label < 0:
+                self.failed = True
+                break
+            self.keep_upper(row, label, upper)
+            if label != self.label_view[row]:
+                n_moved += self.move(block, row, label)
+        batch.count = 0
+        return n_moved
+
+    cdef int assign_block(self, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
+        cdef Py_ssize_t stop, start = block * self.block_rows, end = min(start + self.block_rows, self.n)
+        cdef Py_ssize_t n_moved = 0
+        while start < end and not (self.failed or self.cancelled):
+            stop = min(start + SWEEP_ROWS, end)
+            if self.grouped:
+                n_moved += self.sweep_groups(block, start, stop, scratch)
+            else:
+                n_moved += self.sweep_rows(block, start, stop, scratch)
+            allow_interrupt(work, <double>(stop - start) * (self.k + 16) * (self.d + 8))
+            start = stop
+        self.moved[block] = n_moved
+        return 0
+
+    def assign(self, Py_ssize_t block):
+        """Gives each row of a block its nearest centre."""
+        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
+        cdef double work = 0
+        try:
+            with nogil:
+                self.assign_block(block, <size_t>&scratch[0], &work)
+        except BaseException:
+            self.cancelled = True
+            raise
+
+    cdef bint gather_changes(self) noexcept nogil:
+        """Adds the blocks' changes to the sums. Returns False if cancellation has spoilt one."""
+        cdef Py_ssize_t block, j, f
+        cdef double* change
+        cdef double* total
+        cdef double size
+        cdef bint sound = True
+        self.n_empty = 0
+        for j in range(self.k):
+            total = self.sums + j * self.width
+            self.steps[j] = 0
+            for block in range(self.n_blocks):
+                if self.touched[block * round_up(self.k, 64) + j]:
+                    self.touched[block * round_up(self.k, 64) + j] = False
+                    self.steps[j] = 1
+                    change = self.changes + (block * self.k + j) * self.width
+                    for f in range(self.width):
+                        total[f] += change[f]
+                        change[f] = 0
+            if total[self.width - 1] == 0:
+                self.n_empty += 1
+                self.steps[j], self.peaks[2 * j], self.peaks[2 * j + 1] = 0, 0, 0
+                memset(total, 0, self.width * sizeof(double))
+            elif self.steps[j]:
+                size = 0
+                for f in range(self.d):
+                    size = max(size, fabs(total[f]))
+                self.peaks[2 * j] = max(self.peaks[2 * j], size)
+                self.peaks[2 * j + 1] = max(self.peaks[2 * j + 1], total[self.width - 2])
+                sound &= self.peaks[2 * j] <= 1e5 * size and self.peaks[2 * j + 1] <= 1e5 * total[self.width - 2]
+        return sound
+
+    cdef void rebuild_sums(self) noexcept nogil:
+        cdef Py_ssize_t row
+        memset(self.sums, 0, self.k * self.width * sizeof(double))
+        memset(self.peaks, 0, 2 * self.k * sizeof(double))
+        for row in range(self.n):
+            if not self.weighted or self.weights[row] > 0:
+                self.add(0, row, self.label_view[row], 1)
+        self.gather_changes()
+
+    cdef void move_centres(self) noexcept nogil:
+        cdef Py_ssize_t j, f, fastest = 0
+        cdef double* total
+        cdef double gap, squared, mass, runner_up = 0
+        cdef real mean
+        self.shift = 0
+        for j in range(self.k):
+            if self.steps[j]:
+                total = self.sums + j * self.width
+                squared, mass = 0, total[self.width - 2]
+                for f in range(self.d):
+                    mean = <real>(total[f] / mass)
+                    gap = <double>mean - <double>self.centres[j, f]
+                    squared += gap * gap
+                    self.centres[j, f] = mean
+                self.shift += squared
+                self.steps[j] = sqrt(squared) * self.table.frame.scale
+        self.failed |= not self.shift < INFINITY
+        if self.grouped:
+            self.drift_groups()
+        else:
+            for j in range(1, self.k):
+                if self.steps[j] > self.steps[fastest]:
+                    runner_up, fastest = self.steps[fastest], j
+                else:
+                    runner_up = max(runner_up, self.steps[j])
+            for j in range(self.k):
+                add_drift(self.drift + j, self.steps[j] + (runner_up if j == fastest else self.steps[fastest]))
+        self.pack_centres()
+
+    cdef void drift_groups(self) noexcept nogil:
+        cdef Py_ssize_t group, slot, j, size = self.groups.panels_each * FLANES
+        cdef double longest
+        for group in range(self.groups.count):
+            longest = 0
+            for slot in range(group * size, min((group + 1) * size, self.k)):
+                j = self.members[slot]
+                add_drift(self.drift + j, self.steps[j])
+                longest = max(longest, self.steps[j])
+            add_drift(self.groups.drift + group, longest)
+
+    cdef void collect(self) noexcept nogil:
+        cdef Py_ssize_t block
+        self.n_moved = 0
+        for block in range(self.n_blocks):
+            self.n_moved += self.moved[block]
+        if not self.gather_changes():
+            self.rebuild_sums()
+
+    def update(self):
+        """Moves the centres to their rows' means, unless a cluster is empty: then call `refill`."""
+        with nogil:
+            self.collect()
+            if not self.n_empty:
+                self.move_centres()
+
+    def count_empty(self):
+        """How many clusters the last `assign` left without a row of positive weight."""
+        self.gather_changes()
+        return self.n_empty
+
+    def refill(self, const Py_ssize_t[::1] rows):
+        """Gives one of `rows` to each empty cluster, as far as they go, and finishes the update."""
+        cdef Py_ssize_t j, used = 0
+        with nogil:
+            for j in range(self.k):
+                if self.sums[(j + 1) * self.width - 1] == 0 and used < rows.shape[0]:
+                    self.label_view[rows[used]] = <int32_t>j
+                    self.bounds[rows[used]] = INFINITY if self.grouped else -INFINITY
+                    if self.grouped:
+                        memset(self.lower + rows[used] * self.groups.count, 0, self.groups.count * sizeof(float))
+                    used += 1
+            if used:
+                self.n_moved += used
+                self.rebuild_sums()
+            self.move_centres()
+
+    def iterate(self, Py_ssize_t most, double tolerance):
+        """Runs `assign` and `update` on this thread until they converge or need help. Returns how often."""
+        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
+        cdef Py_ssize_t block, done = 0
+        cdef double work = 0
+        with nogil:
+            while done < most:
+                done += 1
+                for block in range(self.n_blocks):
+                    self.assign_block(block, <size_t>&scratch[0], &work)
+                if self.failed:
+                    break
+                self.collect()
+                if self.n_empty:
+                    break
+                self.move_centres()
+                if self.shift <= tolerance:
+                    break
+        return done
+
+
+cdef inline void add_drift(float* drift, double step) noexcept nogil:
+    if step:
+        drift[0] = <float>((drift[0] + step) * (1 + 4 * FLT_EPSILON) + 1e-30)

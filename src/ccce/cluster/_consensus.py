@@ -1,0 +1,181 @@
+"""Evidence accumulation on signatures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from ccce._blocks import check_n_jobs, row_blocks
+from ccce._checks import check_integer, check_weights
+from ccce._kernels.clustering import linkage
+
+# In list entries visited, of which a core manages about a billion a second.
+MOST_WORK = 1e12
+_TIE = 1e-9
+
+
+def _as_codes(partitions: Any) -> NDArray[np.int32]:
+    """Labels of any kind as int32, in the order of their values."""
+    if sparse.issparse(partitions) or np.ma.is_masked(partitions):
+        raise ValueError("partitions must be dense, with a label for every row.")
+    table = np.asarray(partitions)
+    if table.ndim != 2 or not table.shape[1]:
+        raise ValueError(f"partitions must have shape (n_samples, n_partitions), got {table.shape}.")
+    if np.can_cast(table.dtype, np.int32) or (
+        table.dtype.kind in "iu" and table.size and table.min() >= -(2**31) and table.max() < 2**31
+    ):
+        return np.require(table, np.int32, "CA")
+    codes = np.empty(table.shape, np.int32)
+    for position, column in enumerate(table.T):
+        try:
+            values, codes[:, position] = np.unique(column, return_inverse=True)
+            missing = (values != values).any()
+        except TypeError:
+            missing = True
+        if missing:
+            raise ValueError(
+                f"Partition {position} has missing labels (NaN or None) or labels of mixed types."
+            )
+    return codes
+
+
+def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    """One numbering of all partitions' labels, and the partition that each number belongs to."""
+    keys = signatures.astype(np.int64) - signatures.min()
+    span = int(keys.max()) + 1
+    keys += span * np.arange(signatures.shape[1])
+    if span <= max(256, len(signatures)):
+        return keys.astype(np.int32), np.arange(signatures.shape[1]).repeat(span)
+    used, numbers = np.unique(keys.ravel(), return_inverse=True)
+    return numbers.astype(np.int32).reshape(keys.shape), used // span
+
+
+def dendrogram(
+    labels: NDArray[np.int32], label_weights: NDArray[np.float64], masses: NDArray[np.float64]
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Merged pairs and their heights, lowest first. Tied merges get one height and keep their order."""
+    work = float(np.square(np.bincount(labels.ravel()), dtype=np.float64).sum())
+    if work > MOST_WORK or labels.size >= 2**31:
+        raise ValueError(
+            f"The partitions have {len(labels):,} distinct signatures, too many for average linkage: the sum "
+            f"over labels of (signatures with that label)² is {work:.1e}, and the limit is {MOST_WORK:.0e}. "
+            "Use fewer rows or fewer partitions."
+        )
+    pairs, heights = linkage.Linkage(labels, label_weights, masses).merges()
+    ascending = np.sort(heights)
+    levels = ascending[np.diff(ascending, prepend=-1.0) > _TIE]
+    ranks = np.searchsorted(levels, heights, side="right") - 1
+    order = np.argsort(ranks, kind="stable")
+    return pairs[order], levels[ranks[order]]
+
+
+def _merges_before_longest_life(heights: NDArray[np.float64]) -> int:
+    if not len(heights):
+        return 0
+    lifetimes = np.diff(heights, prepend=0.0)
+    return int(np.argmax(lifetimes >= lifetimes.max() - _TIE))
+
+
+def _join_weightless(
+    labels: NDArray[np.int32],
+    label_weights: NDArray[np.float64],
+    masses: NDArray[np.float64],
+    found: NDArray[Any],
+) -> NDArray[np.int32]:
+    """Gives each signature without weight the cluster that it is most associated with."""
+
+    def holdings(rows: NDArray[np.int32]) -> Any:
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return sparse.csr_array((np.ones(rows.size), rows.ravel(), starts), (len(rows), len(label_weights)))
+
+    counted = masses > 0
+    shares = masses[counted] / np.bincount(found, masses[counted])[found]
+    members = sparse.csr_array((shares, (np.arange(len(found)), found)))
+    profiles = sparse.diags_array(label_weights) @ holdings(labels[counted]).T @ members
+    clusters = np.empty(len(labels), np.int32)
+    clusters[counted] = found
+    others = np.flatnonzero(~counted)
+    for block in row_blocks(len(others), 2**22 // profiles.shape[1]):
+        clusters[others[block]] = (
+            (holdings(labels[others[block]]) @ profiles).toarray().round(12).argmax(axis=1)
+        )
+    return clusters
+
+
+def consensus(
+    partitions: ArrayLike,
+    weights: ArrayLike | None = None,
+    n_clusters: int | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> NDArray[np.int32]:
+    """The partition that many partitions agree on, by evidence accumulation.
+
+    The co-association of two rows is the weighted share of partitions that put them together. Average linkage
+    on one minus that share gives a dendrogram, which is cut where a level lives longest. Rows with the same
+    *signature*, their labels in all partitions, are merged first, so no n × n matrix is built: memory is
+    linear in the signatures, and time at most quadratic.
+
+    Tied merges are ordered by the signatures' label values, so the order of the rows never matters. Of levels
+    that live equally long, the one with more clusters wins. The level with one cluster per signature lives
+    from height 0; the single cluster at the top is no candidate.
+
+    Parameters
+    ----------
+    partitions : array-like of shape (n_samples, n_partitions)
+        One column of labels per partition. Every value, -1 included, names a cluster.
+    weights : array-like of shape (n_partitions,), default=None
+        Each partition's say. Its scale does not matter.
+    n_clusters : int, default=None
+        Cut at this many clusters, or at one per signature if there are fewer. None cuts by lifetime.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts. Rows of weight 0 shape nothing, and join their closest cluster.
+    n_jobs : int, default=None
+        Accepted for symmetry with the estimators. Each merge depends on the last, so one thread runs them.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        int32 labels from 0, in the order of each cluster's lowest signature.
+
+    References
+    ----------
+    A. Fred and A. Jain, "Combining multiple clusterings using evidence accumulation", IEEE TPAMI 27(6), 2005.
+
+    Examples
+    --------
+    >>> from ccce import consensus
+    >>> consensus([[0, 0, 0], [0, 0, 1], [1, 1, 2], [1, 1, 2]]).tolist()
+    [0, 0, 1, 1]
+    """
+    check_n_jobs(n_jobs)
+    codes = _as_codes(partitions)
+    if n_clusters is not None:
+        n_clusters = check_integer("n_clusters", n_clusters)
+    says = np.ones(codes.shape[1]) if weights is None else check_weights(weights, codes.shape[1], "weights")
+    if not len(codes):
+        return np.empty(0, np.int32)
+    if not says.all():
+        codes, says = np.ascontiguousarray(codes[:, says > 0]), says[says > 0]
+    if sample_weight is not None:
+        sample_weight = check_weights(sample_weight, len(codes))
+        sample_weight = sample_weight / sample_weight.max()
+
+    firsts, signature_of_row = linkage.find_signatures(codes)
+    order = np.lexsort(codes[firsts].T[::-1])
+    masses = np.bincount(signature_of_row, sample_weight)[order].astype(np.float64)
+    labels, partition_of_label = _number_labels(codes[firsts[order]])
+    says = says / says.max()
+    label_weights = (says / says.sum())[partition_of_label]
+
+    counted = masses > 0
+    pairs, heights = dendrogram(labels[counted], label_weights, masses[counted])
+    n_merges = (
+        _merges_before_longest_life(heights) if n_clusters is None else max(0, len(pairs) + 1 - n_clusters)
+    )
+    found = linkage.components(pairs[:n_merges], len(pairs) + 1)
+    clusters = np.empty(len(order), np.int32)
+    clusters[order] = found if counted.all() else _join_weightless(labels, label_weights, masses, found)
+    return clusters[signature_of_row]

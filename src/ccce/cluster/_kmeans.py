@@ -1,0 +1,257 @@
+"""The KMeans estimator."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ccce._blocks import Workers
+from ccce._checks import check_choice, check_integer, check_number, check_weights
+from ccce.cluster._assign import all_distances, inertia, nearest_labels
+from ccce.cluster._lloyd import Solution, run_lloyd
+from ccce.cluster._refine import refine
+from ccce.cluster._start import starting_centres
+from ccce.seeding import Seeder
+from ccce.seeding._rows import (
+    MOST_CLUSTERS,
+    Rows,
+    as_matrix,
+    check_enough_rows,
+    check_matrix,
+    new_seed,
+    scaled_weights,
+)
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool) -> NDArray[Any]:
+    """The rows, with their number of features and any column names recorded or compared."""
+    # scikit-learn's check takes longer than a small prediction, and a bare array has no names.
+    bare = type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_")
+    matrix = check_matrix(X, min_rows=int(reset))
+    if bare and reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif not bare or X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True)
+    return matrix
+
+
+@contextmanager
+def progress(verbose: int, description: str, total: int | None = None) -> Iterator[Callable[[], Any] | None]:
+    """Yields the function that advances a progress bar, or None when there is no bar."""
+    if not verbose:
+        yield None
+        return
+    from tqdm.auto import tqdm
+
+    # tqdm's monitor is a thread that would outlive the fit.
+    with type("Bar", (tqdm,), {"monitor_interval": 0})(desc=description, total=total) as bar:
+        yield bar.update
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """k-means clustering: minimises Σ w·|x - nearest centre|².
+
+    It takes the parameters of scikit-learn's ``KMeans``, on dense data. Labels are those of direct float64
+    differences, and a tie goes to the lowest label. One seed gives the same bits at any number of threads.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of centres.
+    init : {"auto", "k-means++", "random"}, seeder, callable or array-like, default="auto"
+        "auto" is :class:`GreedyCoreset`, "k-means++" :class:`KMeansPlusPlus` and "random" :class:`RandomRows`.
+        A callable is called as ``init(X, n_clusters, random_state=...)``. An array holds the centres.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the lowest inertia wins. "auto" is 10 for "random" and for callables
+        that are not seeders, and otherwise 1.
+    max_iter : int, default=300
+        The most Lloyd iterations on all rows, per start.
+    tol : float, default=1e-4
+        Stop when the centres' summed squared movement is at most ``tol`` times the features' mean variance.
+    verbose : bool or int, default=0
+        Show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        The source of the seeding and refinement draws.
+    copy_x : bool, default=True
+        Has no effect: X is never changed, and contiguous float input is never copied.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: both give the same result, and the bounds in use follow from the data's shape.
+    refine : bool or "auto", default="auto"
+        Before Lloyd's iterations, move centres from where they are least useful to where the error is largest.
+        "auto" does so only when ``init="auto"``.
+    n_jobs : int, default=None
+        Threads. None means every core that the process may use.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 input, float64 otherwise.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre. After a fit on a Dask array, a lazy Dask array.
+    inertia_ : float
+        Σ w·|x - nearest centre|².
+    n_iter_ : int
+        Lloyd iterations on all rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X had any.
+
+    References
+    ----------
+    G. Hamerly, "Making k-means even faster", SDM 2010. Y. Ding et al., "Yinyang K-Means", ICML 2015.
+    B. Fritzke, "Breathing K-Means", arXiv:2006.15666.
+
+    Examples
+    --------
+    >>> from ccce import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> sorted(model.cluster_centers_.ravel().tolist()), model.inertia_
+    ([0.5, 10.5], 1.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        refine: bool | str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.refine = refine
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        check_integer("n_clusters", self.n_clusters, high=MOST_CLUSTERS)
+        check_integer("max_iter", self.max_iter)
+        check_number("tol", self.tol)
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        if self.n_init != "auto":
+            check_integer("n_init", self.n_init)
+        if self.refine not in ("auto", True, False):
+            raise ValueError(f"refine must be 'auto', True or False, got {self.refine!r}.")
+        if not isinstance(self.verbose, Integral | np.bool_):
+            raise ValueError(f"verbose must be a boolean or an integer, got {self.verbose!r}.")
+
+    def _count_starts(self) -> int:
+        named = isinstance(self.init, str)
+        if not (named or callable(self.init) or self._refines()):
+            return 1
+        if self.n_init != "auto":
+            return int(self.n_init)
+        careless = (
+            self.init == "random" if named else callable(self.init) and not isinstance(self.init, Seeder)
+        )
+        return 10 if careless else 1
+
+    def _refines(self) -> bool:
+        if self.refine == "auto":
+            return isinstance(self.init, str) and self.init == "auto"
+        return bool(self.refine)
+
+    def _solve(self, rows: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
+        """One start, and its inertia."""
+        centres = starting_centres(self.init, rows, int(self.n_clusters), rng)
+        tolerance = self.tol * rows.variance if self.tol else 0.0
+        if self._refines() and self.n_clusters > 1:
+            with progress(self.verbose, "Refining") as advance:
+                centres = refine(rows, centres, rng, advance)
+        with progress(self.verbose, "Lloyd") as advance:
+            solution = run_lloyd(rows, centres, int(self.max_iter), tolerance, advance)
+        return rows.errors(solution.centres, solution.labels), solution
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array-like or Dask array of shape (n_samples, n_features)
+            Dense, finite rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Its scale changes only ``inertia_``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._check_parameters()
+        matrix = check_features(self, X, reset=True)
+        check_enough_rows(len(matrix), self.n_clusters)
+        weights, weight_unit = scaled_weights(sample_weight, len(matrix))
+        rng = np.random.default_rng(new_seed(self.random_state))
+        with Workers(self.n_jobs) as workers:
+            rows = Rows(as_matrix(matrix), weights, workers)
+            starts = (self._solve(rows, rng) for _ in range(self._count_starts()))
+            error, solution = min(starts, key=lambda start: start[0])
+        self.cluster_centers_, self.labels_, self.n_iter_, n_empty = solution
+        self.inertia_ = error * weight_unit
+        if n_empty:
+            warnings.warn(
+                f"Number of distinct clusters ({self.n_clusters - n_empty}) found smaller than n_clusters "
+                f"({self.n_clusters}). X has too few distinct rows of positive weight, or max_iter is too low.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def _check_input(self, X: ArrayLike) -> NDArray[Any]:
+        if not hasattr(self, "cluster_centers_"):
+            check_is_fitted(self, "cluster_centers_")
+        return check_features(self, X, reset=False)
+
+    def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """Fit, and return ``labels_``."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: ArrayLike) -> Any:
+        """Each row's nearest centre, as int32 of shape (n_samples,). Lazy for a Dask array."""
+        return nearest_labels(self._check_input(X), self.cluster_centers_, self.n_jobs)
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Distances of shape (n_samples, n_clusters): float32 if X and the centres are. Lazy for a Dask array."""
+        return all_distances(self._check_input(X), self.cluster_centers_, self.n_jobs)
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of X."""
+        matrix = self._check_input(X)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(matrix))
+        return -inertia(matrix, weights, self.cluster_centers_, self.n_jobs)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,103 @@
+"""Drives Lloyd's iterations: picks the search from the shape, runs the blocks, refills empty clusters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ccce._kernels.clustering import lloyd
+from ccce.seeding._rows import Indices, Matrix, Rows, reject
+
+_GROUP_SIZE = 16
+
+
+class Solution(NamedTuple):
+    centres: Matrix
+    labels: NDArray[np.int32]
+    n_iter: int
+    n_empty: int
+
+
+def uses_groups(n_features: int, n_clusters: int) -> bool:
+    """Whether a bound per group of centres saves more distances than its upkeep costs."""
+    return n_features >= 24 and n_clusters > 2 * _GROUP_SIZE and n_features * n_clusters >= 4000
+
+
+def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
+    """An order of the centres whose runs are compact, by halving along a long axis."""
+    points = centres.astype(np.float64) - centres[0]
+    points /= np.abs(points).max() or 1
+
+    def arrange(members: NDArray[np.int32]) -> list[NDArray[np.int32]]:
+        if len(members) <= _GROUP_SIZE:
+            return [members]
+        offsets = points[members]
+        offsets -= offsets.mean(axis=0)
+        axis = offsets[np.einsum("ij,ij->i", offsets, offsets).argmax()]
+        for _ in range(2):
+            axis = np.einsum("i,ij->j", np.einsum("ij,j->i", offsets, axis), offsets)
+        members = members[np.argsort(np.einsum("ij,j->i", offsets, axis))]
+        half = _GROUP_SIZE * ((len(members) + 2 * _GROUP_SIZE - 1) // (2 * _GROUP_SIZE))
+        return arrange(members[:half]) + arrange(members[half:])
+
+    return np.concatenate(arrange(np.arange(len(centres), dtype=np.int32)))
+
+
+def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int) -> Indices:
+    """Up to ``count`` rows of positive weight that are farthest from their centres, farthest first."""
+    distances = np.empty(len(labels))
+    rows.errors(centres, labels, distances)
+    if rows.weights is not None:
+        distances[rows.weights == 0] = 0
+    worst = np.argpartition(distances, -count)[-count:] if count < len(labels) else np.arange(len(labels))
+    worst = worst[np.argsort(-distances[worst], kind="stable")]
+    # The mean of equal rows can miss them by rounding, which is no reason to split them.
+    return worst[np.sqrt(distances[worst]) > 1e-11 * np.abs(rows.X[worst]).max(axis=1)]
+
+
+def _new_state(rows: Rows, centres: Matrix) -> Any:
+    X = rows.X
+    # Each block has its own sums, which must stay small beside its rows.
+    block_rows = rows.block_rows(len(centres), most_blocks=min(256, len(X) // (32 * len(centres))))
+    if not uses_groups(X.shape[1], len(centres)):
+        return lloyd.Lloyd(X, rows.weights, centres, block_rows)
+    most_groups = max(14, X.shape[1] * X.itemsize // 8)
+    return lloyd.Lloyd(X, rows.weights, centres, block_rows, _neighbours_together(centres), most_groups)
+
+
+def run_lloyd(
+    rows: Rows, start: Matrix, max_iter: int, tolerance: float, on_iteration: Callable[[], Any] | None = None
+) -> Solution:
+    """Iterates until the centres' summed squared movement is at most ``tolerance``.
+
+    The labels belong to the returned centres. An empty cluster takes the row farthest from its centre.
+    """
+    centres = np.array(start, rows.X.dtype, order="C")
+    state = _new_state(rows, centres)
+    blocks = range(state.n_blocks)
+    in_kernel = on_iteration is None and (state.n_blocks == 1 or rows.workers.n_threads == 1)
+    n_iter = 0
+    while n_iter < max_iter:
+        if in_kernel:
+            n_iter += state.iterate(min(max_iter - n_iter, 2**30), tolerance)
+        else:
+            rows.workers.map(state.assign, blocks)
+            if not state.failed:
+                state.update()
+            n_iter += 1
+        if state.failed:
+            reject(rows.X)
+        if on_iteration is not None:
+            on_iteration()
+        if state.n_empty:
+            donors = worst_rows(rows, centres, state.labels, state.n_empty)
+            state.refill(donors)
+            if len(donors):
+                continue
+        if state.shift <= tolerance:
+            break
+    rows.workers.map(state.assign, blocks)
+    if state.failed:
+        reject(rows.X)
+    return Solution(centres, state.labels, n_iter, state.count_empty())

@@ -1,0 +1,46 @@
+"""Turns an ``init`` parameter into centres."""
+
+from typing import Any
+
+import numpy as np
+
+from ccce._checks import check_choice
+from ccce.seeding import GreedyCoreset, KMeansPlusPlus, RandomRows, Seeder
+from ccce.seeding._rows import Matrix, Rows
+
+_NAMED_SEEDERS: dict[str, Seeder] = {
+    "auto": GreedyCoreset(),
+    "k-means++": KMeansPlusPlus(),
+    "random": RandomRows(),
+}
+
+
+def starting_centres(init: Any, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Matrix:
+    """``init`` is a name, a seeder, a callable as scikit-learn takes it, or the centres themselves."""
+    if isinstance(init, str):
+        init = _NAMED_SEEDERS[check_choice("init", init, _NAMED_SEEDERS)]
+    if isinstance(init, Seeder):
+        centres = rows.X[init._choose(rows, n_clusters, rng)]
+        if not np.isfinite(centres).all():
+            rows.check_finite()
+        return centres
+    if isinstance(init, type):
+        raise ValueError(f"init is the class {init.__name__}. Pass an instance: {init.__name__}().")
+    if callable(init):
+        rows.check_finite()
+        # A callable cannot see the weights, so it gets only the rows that count.
+        X = rows.X.view() if rows.weights is None or rows.weights.all() else rows.X[rows.weights > 0]
+        X.flags.writeable = False
+        init = init(X, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
+    with np.errstate(over="ignore"):
+        centres = np.asarray(init, dtype=rows.X.dtype)
+    if centres.shape != (n_clusters, rows.X.shape[1]):
+        raise ValueError(
+            f"The initial centres have shape {centres.shape}, which does not match the number of clusters "
+            f"and features, {(n_clusters, rows.X.shape[1])}."
+        )
+    if not np.isfinite(centres).all():
+        raise ValueError(
+            f"The initial centres contain NaN, infinity or values too large for {centres.dtype}."
+        )
+    return centres
