@@ -19,7 +19,7 @@ if cc.get_id() != 'msvc'
 endif
 
 headers = include_directories('.')
-libm = cc.find_library('m', required: false)
+libraries = [cc.find_library('m', required: false), dependency('numpy')]
 
 # One copy of Cython's memoryview code serves every module.
 shared = ['--shared=ccce._kernels._cyutility']
@@ -36,13 +36,15 @@ foreach variant, variant_flags : variants
     flags += gnu_prefix + flag
   endforeach
   foreach family, kernels : families
+    # NumPy's C declarations, which scoring uses, need Cython's type inference.
+    inference = family == 'fusion' ? [] : ['-Xinfer_types=False']
     foreach kernel, precisions : kernels
       foreach precision : precisions
         name = '@0@_@1@_@2@'.format(kernel, precision, variant)
         py.extension_module(name, family / kernel + '.pyx',
-          cython_args: shared + ['--module-name', 'ccce._kernels.@0@.@1@'.format(variant, name)],
+          cython_args: shared + inference + ['--module-name', 'ccce._kernels.@0@.@1@'.format(variant, name)],
           c_args: flags + ['-DCCCE_PRECISION=' + precision],
-          include_directories: headers, dependencies: libm,
+          include_directories: headers, dependencies: libraries,
           subdir: 'ccce/_kernels' / variant, install: true,
         )
       endforeach

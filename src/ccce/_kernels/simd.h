@@ -15,6 +15,7 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define CCCE_INLINE static inline __attribute__((always_inline, unused))
 #define ccce_prefetch(address) __builtin_prefetch(address)
+#define ccce_lowest_bit(bits) __builtin_ctz(bits)
 #if defined(__AVX512F__)
 #define CCCE_VECTOR_BYTES 64
 #define CCCE_X86 _mm512
@@ -30,6 +31,7 @@
 #else
 #define CCCE_INLINE static __forceinline
 #define ccce_prefetch(address) ((void)0)
+#define ccce_lowest_bit(bits) 0 /* of one lane */
 #define CCCE_VECTOR_BYTES 0
 #endif
 
@@ -40,12 +42,18 @@
 #define OP(name) f32_##name
 #define REAL float
 #define BITS int32_t
+#define UNSIGNED uint32_t
+#define MANTISSA 23
+#define BIAS 127
 #define X86_KIND ps
 #include "simd_ops.h"
 
 #define OP(name) f64_##name
 #define REAL double
 #define BITS int64_t
+#define UNSIGNED uint64_t
+#define MANTISSA 52
+#define BIAS 1023
 #define X86_KIND pd
 #include "simd_ops.h"
 

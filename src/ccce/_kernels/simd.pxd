@@ -21,4 +21,8 @@ cdef extern from "simd.h" nogil:
     real reduce_add "CCCE_BUILT(reduce_add)"(vec x)
     real reduce_min "CCCE_BUILT(reduce_min)"(vec x)
     real reduce_max "CCCE_BUILT(reduce_max)"(vec x)
+    vec lane_numbers "CCCE_BUILT(lane_numbers)"()
+    vec power_of_two "CCCE_BUILT(power_of_two)"(vec n)
+    vec exponent "CCCE_BUILT(exponent)"(vec x)
+    int lowest_bit "ccce_lowest_bit"(unsigned bits)
     void prefetch "ccce_prefetch"(const void* address)

@@ -83,6 +83,26 @@ CCCE_INLINE void OP(store_first)(REAL *to, VEC x, ptrdiff_t count) {
 #endif
 }
 
+/* 0, 1, 2, ... */
+CCCE_INLINE VEC OP(lane_numbers)(void) {
+    static const REAL numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return OP(load)(numbers);
+}
+
+/* 2^n for whole n, and floor(log2(x)) for positive x, both within the normal range. */
+#if CCCE_VECTOR_BYTES
+typedef UNSIGNED OP(bits) __attribute__((vector_size(CCCE_VECTOR_BYTES)));
+#define WHOLE ((REAL)((BITS)1 << MANTISSA))
+CCCE_INLINE VEC OP(power_of_two)(VEC n) { return (VEC)((OP(bits))(n + (WHOLE + BIAS)) << MANTISSA); }
+CCCE_INLINE VEC OP(exponent)(VEC x) {
+    return (VEC)((OP(bits))x >> MANTISSA | (OP(bits))OP(splat)(WHOLE)) - (WHOLE + BIAS);
+}
+#undef WHOLE
+#else
+CCCE_INLINE VEC OP(power_of_two)(VEC n) { return (REAL)exp2(n); }
+CCCE_INLINE VEC OP(exponent)(VEC x) { return (REAL)logb(x); }
+#endif
+
 #if CCCE_VECTOR_BYTES == 64
 #define REDUCTION(name, combined) CCCE_INLINE REAL OP(name)(VEC x) { return X86(name)(x); }
 #else
@@ -110,5 +130,8 @@ REDUCTION(reduce_max, a > b ? a : b)
 #undef VEC
 #undef X86_KIND
 #undef BITS
+#undef UNSIGNED
+#undef MANTISSA
+#undef BIAS
 #undef REAL
 #undef OP

@@ -1,0 +1,1 @@
+# Lets Cython find `from ccce cimport capi`.

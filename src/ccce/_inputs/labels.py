@@ -1,0 +1,129 @@
+"""Class labels: finding them, encoding them, and placing a model's columns by them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ccce._inputs.arrays import to_array
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def to_labels(data: Any, what: str) -> NDArray:
+    """A one-dimensional array of labels of one type."""
+    labels = to_array(data, what)
+    if isinstance(data, list | tuple) and labels.dtype.kind == "U":
+        _check_one_type(np.asarray(data, dtype=object).ravel(), what)  # NumPy would turn 1 into "1"
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{what} must hold one label a row, but has shape {labels.shape}.")
+    if labels.dtype.kind in "OT":
+        labels = labels.astype(object, copy=False)
+        if not _check_one_type(labels, what):
+            labels = np.array(labels.tolist())
+    if labels.dtype.kind == "f":
+        if not np.isfinite(labels).all():
+            raise ValueError(f"{what} contains missing (NaN) or infinite labels.")
+        if (labels != np.round(labels)).any():
+            raise ValueError(f"{what} holds continuous values, not class labels.")
+    return labels
+
+
+def _check_one_type(labels: NDArray, what: str) -> bool:
+    """Whether the labels are text."""
+    types = set(map(type, labels))
+    is_text = {issubclass(kind, str) for kind in types}
+    if len(is_text) > 1 or type(None) in types:
+        found = ", ".join(sorted(kind.__name__ for kind in types))
+        raise ValueError(f"{what} contains missing (NaN, None) labels or labels of mixed types: {found}.")
+    return is_text == {True}
+
+
+def distinct_labels(labels: NDArray) -> NDArray:
+    if labels.dtype == object:  # sorting every string would be slow
+        return np.array(sorted(set(labels)), dtype=object)
+    if labels.dtype.kind == "i" and labels.size and labels.min() >= 0 and labels.max() < 1 << 16:
+        return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
+    return np.unique(labels)
+
+
+def to_classes(classes: Any) -> NDArray:
+    """A user's classes, in the order given."""
+    labels = to_labels(classes, "classes")
+    if len(distinct_labels(labels)) != len(labels):
+        raise ValueError("classes lists a label twice.")
+    return labels
+
+
+def positions(
+    labels: Sequence[Any], classes: NDArray, what: str, *, by_text: bool = False
+) -> NDArray[np.intp]:
+    """Each label's place among the classes. Column headers may be matched `by_text`, as files store them."""
+    known = classes.tolist()
+    place = {label: index for index, label in enumerate(known)}
+    if by_text and not all(label in place for label in labels):
+        place = {str(label): index for index, label in enumerate(known)} | place
+        labels = [label if label in place else str(label) for label in labels]
+    unknown = [label for label in labels if label not in place]
+    if unknown:
+        raise ValueError(
+            f"{what} has labels that are not among the classes {_some(known)}: {_some(unknown)}."
+        )
+    return np.array([place[label] for label in labels], dtype=np.intp)
+
+
+def _some(labels: list[Any]) -> str:
+    return repr(labels) if len(labels) <= 12 else f"{labels[:12]!r}"[:-1] + ", ...]"
+
+
+def encode(labels: NDArray, classes: NDArray, what: str = "y") -> NDArray[np.int32]:
+    present = distinct_labels(labels)
+    codes = positions(present.tolist(), classes, what).astype(np.int32)
+    if labels.dtype.kind == "i" and np.array_equal(codes, present):
+        return labels.astype(np.int32)
+    if labels.dtype == object:
+        code_of = dict(zip(present, codes, strict=True))
+        return np.fromiter(map(code_of.__getitem__, labels), np.int32, len(labels))
+    return codes[np.searchsorted(present, labels)]
+
+
+def check_same_label_type(labels_by_model: dict[str, Sequence[Any]]) -> None:
+    """Refuses text beside numbers: "10" sorts before "2", so the two rarely mean the same columns."""
+    is_text = {what: isinstance(labels[0], str) for what, labels in labels_by_model.items() if len(labels)}
+    with_text = [what for what, text in is_text.items() if text]
+    if 0 < len(with_text) < len(is_text):
+        with_numbers = [what for what, text in is_text.items() if not text]
+        raise ValueError(
+            f"The class labels of {', '.join(with_text[:5])} are strings, but those of "
+            f"{', '.join(with_numbers[:5])} are numbers. Give every model labels of one type."
+        )
+
+
+def place_columns(outputs: Sequence[NDArray], columns: Sequence[NDArray], n_classes: int) -> NDArray:
+    """Stacks outputs into profiles, where `columns` gives the class of each output's columns.
+
+    A model abstains on a class that it does not know: that class gets the mean support of the models that
+    do know it (0 if none does), and the model's own supports share what is left. A zero would be a veto.
+    """
+    dtype = np.result_type(np.float32, *outputs)
+    profiles = np.zeros((len(outputs[0]), len(outputs), n_classes), dtype)
+    knows = np.zeros((len(outputs), n_classes), bool)
+    for model, (output, places) in enumerate(zip(outputs, columns, strict=True)):
+        in_order = np.array_equal(places, np.arange(n_classes))
+        profiles[:, model, slice(None) if in_order else places] = output
+        knows[model, places] = True
+    if not knows.all():
+        answers = (knows & ~np.isnan(profiles)).sum(axis=1)
+        opinion = np.nansum(profiles, axis=1) / np.maximum(answers, 1)
+        for model in np.flatnonzero(~knows.all(axis=1)):
+            borrowed = np.clip(opinion * ~knows[model], 0, 1)
+            share = borrowed.sum(axis=1, keepdims=True)
+            own = profiles[:, model]
+            valid = ((own >= 0) & (own <= 1)).all(axis=1, keepdims=True)  # bad values must still be found
+            profiles[:, model] = np.where(valid, own * np.maximum(1 - share, 0), own) + borrowed
+    return profiles

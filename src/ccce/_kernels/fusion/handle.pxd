@@ -1,0 +1,28 @@
+# What the baseline module behind the public Cython API knows of a model: its shape and one entry point.
+
+cdef enum Output:
+    PROBABILITIES
+    SUPPORTS
+    SCORES  # before the link
+    LABELS  # one Py_ssize_t a row
+
+# The same numbers as in capi.pxd.
+cdef enum Status:
+    OK
+    ABSENT_MODEL
+    OUT_OF_RANGE
+
+cdef struct Job:
+    const void* profiles
+    bint single_profiles  # float, not double
+    Py_ssize_t n_rows
+    Output output
+    void* out
+    bint single_out
+    Py_ssize_t failed_row
+
+cdef struct Handle:
+    Py_ssize_t n_models
+    Py_ssize_t n_classes
+    size_t work_size
+    int (*score)(const Handle* handle, Job* job, void* work) noexcept nogil

@@ -1,0 +1,32 @@
+# ccce's public Cython API. It only ever grows: no signature or constant here changes or goes away.
+#
+# Arrays are C-contiguous and belong to the caller. `work` is scratch of any alignment, one buffer for each
+# thread. Every function but `borrow` runs without the GIL, allocates nothing and never raises.
+
+from libc.stdint cimport int32_t
+
+# Opaque. It is valid, and never changes, for as long as its Scorer is alive.
+ctypedef void Model
+
+cdef enum Status:
+    OK = 0
+    ABSENT_MODEL = 1  # NaN in more models than the combiner has a fallback for
+    BAD_VALUE = 2  # a support outside [0, 1], or a coordinate that is not finite or whose square overflows
+    BAD_ARGUMENT = 3  # a NULL pointer or an impossible size
+
+cdef const Model* borrow(object scorer) except NULL
+cdef Py_ssize_t n_models(const Model* model) noexcept nogil
+cdef Py_ssize_t n_classes(const Model* model) noexcept nogil
+cdef size_t work_size(const Model* model) noexcept nogil
+
+# profile: (n_models, n_classes); out: (n_classes,)
+cdef int predict_proba_one_f64(const Model* model, const double* profile, double* out, void* work) noexcept nogil
+cdef int predict_proba_one_f32(const Model* model, const float* profile, float* out, void* work) noexcept nogil
+
+# profiles: (n_rows, n_models, n_classes); out: (n_rows, n_classes). They stop at the first bad row.
+cdef int predict_proba_f64(
+    const Model* model, const double* profiles, Py_ssize_t n_rows, double* out, void* work
+) noexcept nogil
+cdef int predict_proba_f32(
+    const Model* model, const float* profiles, Py_ssize_t n_rows, float* out, void* work
+) noexcept nogil

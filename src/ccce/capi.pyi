@@ -1,0 +1,1 @@
+# This module is for Cython only: see capi.pxd.

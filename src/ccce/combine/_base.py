@@ -1,0 +1,150 @@
+"""What every combiner shares: validation, labels, fallbacks and the scorer."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from ccce._blocks import Workers
+from ccce._checks import check_choice, check_weights
+from ccce.combine._training import TrainingSet, read_training_set
+from ccce.serving._explain import Explanation
+from ccce.serving._record import Record, Rule, check_size_limit
+from ccce.serving._scorer import LABELS, PROBABILITIES, SUPPORTS, Scorer
+
+SHARED_PARAMETERS = """classes : array-like, optional
+        Every class, sorted. Needed where `y` lacks a class that has a column.
+    missing : {"error", "fallback"}, default="error"
+        "fallback" also fits one combiner without each model, to answer rows that lack that model.
+    n_jobs : int, optional
+        Threads; by default, every core that the process may use. It never changes the result."""
+
+
+class BaseCombiner(ClassifierMixin, BaseEstimator):
+    """A classifier of decision profiles."""
+
+    def __init__(
+        self, *, classes: ArrayLike | None = None, missing: str = "error", n_jobs: int | None = None
+    ):
+        self.classes = classes
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared parameters}", SHARED_PARAMETERS)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.allow_nan = self.missing == "fallback"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on outputs that the models gave for rows they were not trained on.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_models, n_classes), mapping, or frame
+            Supports in [0, 1], with classes in sorted label order; or a mapping from each model's name to
+            its output; or, with two classes, one column of positive-class scores for each model.
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Only the ratios matter, and a weight of 0 removes the row.
+        """
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # a failed fit must not leave a mix of two models
+        fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
+        with Workers(self.n_jobs) as workers:
+            data = read_training_set(X, y, sample_weight, self.classes, fallback=fallback, workers=workers)
+            unfitted = clone(self) if fallback else None
+            fits = [self._fit(data)]
+            if unfitted is not None:
+                self._check_room_for_fallbacks(fits[0], data.n_models)
+                fits += [clone(unfitted)._fit(data.without(model)) for model in range(data.n_models)]
+        self._keep(fits, data)
+        self.model_names_ = data.names
+        self.n_models_ = self.n_features_in_ = data.n_models
+        self.classes_ = data.classes.copy()
+        return self
+
+    def _fit(self, data: TrainingSet) -> Any:
+        """Sets the public attributes, and returns what is needed to predict."""
+        raise NotImplementedError
+
+    def _keep(self, fits: list[Any], data: TrainingSet) -> None:
+        raise NotImplementedError
+
+    def _check_room_for_fallbacks(self, fit: Any, n_models: int) -> None:
+        """Refuses early where the fallbacks would pass a limit."""
+
+
+class Combiner(BaseCombiner):
+    """A combiner whose fit is a rule that the kernels score."""
+
+    def _keep(self, fits: list[Rule], data: TrainingSet) -> None:
+        self._scorer = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits)))
+
+    def _check_room_for_fallbacks(self, fit: Rule, n_models: int) -> None:
+        check_size_limit(n_models * sum(array.size for array in fit.arrays.values()))
+
+    def scorer(self, *, n_jobs: int | None = None) -> Scorer:
+        """The immutable scorer of this fit. It stays on the calling thread unless given `n_jobs`."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._scorer if n_jobs is None else Scorer(self._scorer._record, n_jobs=n_jobs)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Class probabilities of shape (n_rows, n_classes), in float64 whatever the input's type."""
+        return self.scorer()._answer(X, PROBABILITIES, self.n_jobs)
+
+    def predict(self, X: Any) -> NDArray:
+        """The label of each row's largest probability; the first class wins a tie."""
+        return self.scorer()._answer(X, LABELS, self.n_jobs)
+
+    def supports(self, X: Any) -> NDArray[np.float64]:
+        """The method's raw class supports μ, of shape (n_rows, n_classes)."""
+        return self.scorer()._answer(X, SUPPORTS, self.n_jobs)
+
+    def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
+        """Write a model file for :func:`ccce.load`, atomically. `metadata` holds JSON values."""
+        self.scorer().save(path, metadata)
+
+
+class ExplainedCombiner(Combiner):
+    """A combiner with templates or log-odds contributions to show."""
+
+    def explain(self, X: Any, *, n_templates: int = 3) -> Explanation:
+        """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
+        return self.scorer().explain(X, n_templates=n_templates)
+
+
+def per_model(values: Any, data: TrainingSet, name: str = "weights") -> NDArray[np.float64]:
+    """A user's number for each model, in order or by name, for the models that `data` has kept."""
+    if values is None:
+        return np.ones(data.n_models)
+    if isinstance(values, str):
+        raise ValueError(f"{name} must hold a number for each model, got {values!r}.")
+    if hasattr(values, "iloc") and type(values.index).__name__ != "RangeIndex":
+        values = values.to_dict()
+    if isinstance(values, Mapping):
+        by_name = {str(model): value for model, value in values.items()}
+        if by_name.keys() != set(data.names or ()):
+            raise ValueError(f"{name} names {list(by_name)}, but the models are {data.names or 'unnamed'}.")
+        values = [by_name[model] for model in data.names or ()]
+    kept = check_weights(values, data.n_all_models, name)[data.models]
+    return kept if kept.any() else np.ones(data.n_models)  # a fallback may lose the only weighted model
+
+
+def log_prior(data: TrainingSet) -> NDArray[np.float64]:
+    """Log class shares, with a finite stand-in for log 0 that no evidence outweighs."""
+    shares = data.class_weights / data.n_rows
+    return np.log(shares, out=np.full(data.n_classes, -1e9), where=shares > 0)

@@ -1,0 +1,101 @@
+"""Fits the ridge-regularised softmax regressions behind pools and temperatures."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from ccce._blocks import Workers, row_blocks
+from ccce._kernels.fusion import softmax_loss
+from ccce.combine._rows import Rows
+from ccce.combine._training import TrainingSet
+from ccce.serving._layout import aligned_zeros, in_lanes
+
+BLOCK_VALUES = 1 << 20
+# A pool has at most a few thousand parameters, and stops improving well before this many rows.
+MAX_ROWS = 100_000
+MAX_BYTES = 1 << 28
+
+
+def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> Rows:
+    """As many rows as a regression needs and can hold, at so many four-byte words a row."""
+    return data.sample(min(MAX_ROWS, max(256, MAX_BYTES // (4 * words_per_row))), seed)
+
+
+def ridge_strength(data: TrainingSet) -> float:
+    """Stronger where few rows lie outside the largest class, since only those can teach a pool anything."""
+    return 5 * (1 + 50 / (data.n_rows - data.class_rows.max() + 1))
+
+
+class Tiles(NamedTuple):
+    terms: NDArray
+    features: NDArray
+    labels: NDArray
+    weights: NDArray
+
+
+class SoftmaxRegression:
+    """logit_j = Σ_k shared_k · terms_jk + Σ_f matrix_jf · features_f, on rows that are held in tiles.
+
+    `inputs` gives a block of rows' terms, as (n_rows, n_classes, n_terms), and their features.
+    """
+
+    def __init__(
+        self,
+        inputs: Callable[[slice], tuple[NDArray, NDArray]],
+        labels: NDArray,
+        weights: NDArray,
+        workers: Workers,
+    ) -> None:
+        terms, features = inputs(slice(0, 1))
+        self.dtype, self._workers = terms.dtype, workers
+        self.n_classes, self.n_terms, self.n_features = *terms.shape[1:], features.shape[1]
+        self._tile_rows = softmax_loss.tile_rows(np.zeros(1, self.dtype))
+
+        def tile(rows: slice) -> Tiles:
+            columns = (*inputs(rows), labels[rows], weights[rows])
+            return Tiles(*(in_lanes(column, self._tile_rows, self.dtype) for column in columns))
+
+        block_rows = 64 * max(1, BLOCK_VALUES // (64 * (terms.size + features.size)))
+        self._blocks = workers.map(tile, row_blocks(len(labels), block_rows))
+
+    def loss_and_gradient(self, parameters: NDArray) -> tuple[float, NDArray]:
+        typed = parameters.astype(self.dtype)
+
+        def evaluate(tiles: Tiles) -> tuple[float, NDArray]:
+            work = aligned_zeros(((len(typed) + self.n_classes) * self._tile_rows,), self.dtype)
+            gradient = np.empty(len(typed))
+            return softmax_loss.loss_and_gradient(*tiles, typed, work, gradient), gradient
+
+        losses, gradients = zip(*self._workers.map(evaluate, self._blocks), strict=True)
+        return sum(losses), sum(gradients)
+
+    def fit(
+        self, centre: NDArray, ridge: NDArray, *, lowest: NDArray | None = None, tolerance: float = 1e-12
+    ) -> NDArray[np.float64]:
+        """Minimises the summed log loss plus ½ ridge (θ − centre)², for θ = [shared, matrix] ≥ lowest."""
+        scale = 1 / np.sqrt(ridge + self._curvature())
+
+        def objective(steps: NDArray) -> tuple[float, NDArray]:
+            change = steps * scale
+            loss, gradient = self.loss_and_gradient(centre + change)
+            return loss + (ridge * change**2).sum() / 2, (gradient + ridge * change) * scale
+
+        bounds = None if lowest is None else [(low, None) for low in (lowest - centre) / scale]
+        options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
+        steps = minimize(
+            objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).x
+        return centre + steps * scale if lowest is None else np.maximum(centre + steps * scale, lowest)
+
+    def _curvature(self) -> NDArray[np.float64]:
+        """The loss's rough curvature in each parameter, which evens out L-BFGS's first steps."""
+        terms, features, _, weights = (column[:16] for column in self._blocks[0])
+        rows_for_each = sum(tiles.weights.sum() for tiles in self._blocks) / weights.sum()
+        shared = np.einsum("tr,tkr->k", weights, terms.var(axis=1))
+        matrix = np.einsum("tr,tfr->f", weights, features**2) / self.n_classes
+        return (
+            0.2 * rows_for_each * np.concatenate([shared, np.tile(matrix, self.n_classes)]).astype(np.float64)
+        )

@@ -1,0 +1,115 @@
+"""Combiners with one template for each class."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ccce._checks import check_choice
+from ccce.combine._base import ExplainedCombiner
+from ccce.combine._rows import Rows, sums_by_group
+from ccce.combine._softmax import SoftmaxRegression
+from ccce.combine._training import TrainingSet
+from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
+from ccce.serving._scorer import SCORES, Scorer
+
+# One temperature needs few rows; these are their number, and their distances to all templates.
+TEMPERATURE_ROWS = 10_000
+TEMPERATURE_COST = 1 << 31
+
+
+class ClassTemplates(ExplainedCombiner):
+    """Each class's mean profile, and one temperature that turns scores against them into probabilities."""
+
+    def _fit_templates(self, data: TrainingSet, method: str, similarity: str = "euclidean") -> Rule:
+        check_size_limit(data.n_models * data.n_classes**2)
+        seen = np.flatnonzero(data.class_rows)
+        self.template_sizes_ = data.class_weights[seen]
+        means = data.total(_class_sums)[seen] / self.template_sizes_[:, None]
+        templates = means.reshape(len(seen), data.n_models, data.n_classes)
+        rule = make_rule(
+            method, similarity=similarity, templates=templates, template_classes=seen, sharpness=1
+        )
+        self.templates_ = rule.arrays["templates"]
+        self.template_supports_ = (seen[:, None] == np.arange(data.n_classes)).astype(np.float64)
+
+        rows = data.sample(min(TEMPERATURE_ROWS, max(256, TEMPERATURE_COST // means.size)))
+        scorer = Scorer(Record(np.arange(data.n_classes), data.n_models, None, (rule,)))
+        scores = scorer._answer(rows.profiles, SCORES, self.n_jobs)[:, seen]
+        sharpness = _fit_sharpness(scores, np.searchsorted(seen, rows.labels), rows.weights, data)
+        self.temperature_ = 1 / sharpness
+        rule.arrays["sharpness"] = np.array(sharpness)
+        return rule
+
+
+def _class_sums(rows: Rows) -> NDArray[np.float64]:
+    return sums_by_group(rows.flat, rows.labels, rows.weights, rows.profiles.shape[2])
+
+
+def _fit_sharpness(scores: NDArray, labels: NDArray, weights: NDArray, data: TrainingSet) -> float:
+    """The positive factor on the scores that minimises the mean log loss of their softmax."""
+    shares = weights / weights.sum()
+    scores = scores - np.einsum("nc->n", scores)[:, None] / scores.shape[1]
+    spread = np.sqrt(np.einsum("n,nc,nc", shares, scores, scores) / scores.shape[1])
+    if spread < 1e-12:  # the templates are all alike
+        return 1.0
+    terms = (scores / spread)[:, :, None]
+    regression = SoftmaxRegression(
+        lambda rows: (terms[rows], terms[rows, :0, 0]), labels, shares, data.workers
+    )
+    # The slight ridge keeps separable classes from claiming certainty, whatever the number of rows.
+    return float(regression.fit(np.ones(1), np.full(1, 1e-4), lowest=np.full(1, 1e-3))[0] / spread)
+
+
+class DecisionTemplates(ClassTemplates):
+    """A class's support is the similarity of the profile to that class's mean profile.
+
+    Probabilities are a softmax of the supports at one fitted temperature. A class with no training row
+    has no template, and support 0.
+
+    Parameters
+    ----------
+    similarity : {"euclidean", "N", "S2", "S3"}, default="euclidean"
+        With a the profile, b a template and means over their L·c values: 1 − ‖a − b‖ / (L·c), as in
+        Duval-Poo et al.; 1 − mean (a − b)²; 1 − mean abs(a − b); 1 − mean max(min(a, 1 − b), min(1 − a, b)).
+    {shared parameters}
+
+    Attributes
+    ----------
+    templates_ : ndarray of shape (n_templates, n_models, n_classes)
+    template_supports_ : ndarray of shape (n_templates, n_classes)
+        1 for each template's class.
+    template_sizes_ : ndarray of shape (n_templates,)
+        The training weight behind each template.
+    temperature_ : float
+    """
+
+    def __init__(
+        self,
+        similarity: str = "euclidean",
+        *,
+        classes: ArrayLike | None = None,
+        missing: str = "error",
+        n_jobs: int | None = None,
+    ):
+        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        self.similarity = similarity
+
+    def _fit(self, data: TrainingSet) -> Rule:
+        return self._fit_templates(
+            data, "similarity", check_choice("similarity", self.similarity, SIMILARITIES)
+        )
+
+
+class DempsterShafer(ClassTemplates):
+    """Multiplies the beliefs that each model's closeness to the class templates gives (Rogova's rule).
+
+    With φ_ij ∝ 1 / (1 + ‖template_j,i − output_i‖²) and P_ij = Π_{k≠j} (1 − φ_ik), the support is
+    μ_j ∝ Π_i φ_ij P_ij / (1 − φ_ij (1 − P_ij)). Probabilities are a softmax of log μ at one fitted
+    temperature. The attributes are those of :class:`DecisionTemplates`.
+
+    Parameters
+    ----------
+    {shared parameters}
+    """
+
+    def _fit(self, data: TrainingSet) -> Rule:
+        return self._fit_templates(data, "dempster_shafer")

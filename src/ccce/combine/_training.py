@@ -1,0 +1,222 @@
+"""Training data as blocks of rows, in memory or in Dask, so that each combiner is written once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ccce._blocks import Workers, row_blocks
+from ccce._checks import check_weights
+from ccce._chunks import aligned_chunks, is_dask, known_rows, reduce_chunks
+from ccce._inputs.arrays import check_values, for_kernels
+from ccce._inputs.labels import distinct_labels, encode, to_labels
+from ccce._inputs.profiles import read_for_fit
+from ccce._kernels.fusion import statistics
+from ccce.combine._rows import Rows, concatenate
+from ccce.serving._record import check_shape_limits
+
+BLOCK_VALUES = 1 << 20
+# Fallbacks multiply a fit's time and size by the number of models.
+MAX_FALLBACK_MODELS = 256
+
+# Raw profiles, encoded labels, weights or None, and the number of the first row.
+Part = tuple[Any, Any, Any, int]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns a part into checked rows, without those that lack a model or have no weight."""
+
+    names: tuple[str, ...] | None
+    absent_allowed: int
+    dropped_model: int | None = None
+    weight_unit: float = 1.0
+    known_in_range: bool = False
+
+    def read(self, profiles: NDArray, labels: NDArray, weights: Any, first_row: int) -> tuple[Rows, bool]:
+        profiles = for_kernels(profiles)
+        if weights is None:
+            weights = np.ones(len(labels))
+        else:
+            weights = check_weights(weights, len(labels), allow_all_zero=True) / self.weight_unit
+        usable = weights > 0
+        in_range = self.known_in_range or statistics.in_unit_range(profiles.reshape(-1))
+        if not in_range:
+            absent = check_values(profiles, self.names, self.absent_allowed, first_row)
+            if self.dropped_model is not None:
+                absent[:, self.dropped_model] = False
+            usable &= ~absent.any(axis=1)
+            profiles = np.clip(profiles, 0, 1)
+        if self.dropped_model is not None:
+            profiles = np.ascontiguousarray(np.delete(profiles, self.dropped_model, axis=1))
+        rows = Rows(profiles, labels, weights)
+        return rows if usable.all() else rows.take(usable), in_range
+
+    def apply(self, statistic: Callable[[Rows], Any], *part: Any) -> Any:
+        return statistic(self.read(*part)[0])
+
+    def survey(self, *part: Any) -> NDArray[np.float64]:
+        """The weight of each class, the rows of each class, and whether any value was out of range."""
+        rows, in_range = self.read(*part)
+        count = partial(np.bincount, rows.labels, minlength=rows.profiles.shape[2])
+        return np.concatenate([count(rows.weights), count(), [not in_range]])
+
+    def draw(self, rates: NDArray, seed: int, *part: Any) -> Rows:
+        """Keeps each row with a chance of its weight times its class's rate, and makes up for the chance."""
+        rows = self.read(*part)[0]
+        chances = np.minimum(1, rows.weights * rates[rows.labels])
+        kept = np.flatnonzero(np.random.default_rng([seed, part[3]]).random(len(chances)) < chances)
+        return Rows(rows.profiles.take(kept, axis=0), rows.labels[kept], rows.weights[kept] / chances[kept])
+
+
+def _sum(terms: Sequence[Any]) -> Any:
+    return reduce(add, terms)
+
+
+class TrainingSet:
+    """Profiles with labels, and weights scaled to a mean of 1 over the rows that have any."""
+
+    def __init__(
+        self,
+        parts: list[Part],
+        whole: Part | None,
+        reader: Reader,
+        classes: NDArray,
+        n_models: int,
+        workers: Workers,
+    ) -> None:
+        self._parts, self._whole, self.classes, self.workers = parts, whole, classes, workers
+        self.names, self.n_all_models, self.n_classes = reader.names, n_models, len(classes)
+        self.models = np.delete(
+            np.arange(n_models), [] if reader.dropped_model is None else reader.dropped_model
+        )
+        self.n_models = len(self.models)
+
+        survey = self._run(reader.survey, _sum)
+        weights, self.class_rows = survey[:-1].reshape(2, -1)
+        self.n_rows = int(self.class_rows.sum())
+        if not self.n_rows:
+            raise ValueError(
+                "No row can be fitted on: sample_weight is all zero, or every row lacks a model."
+            )
+        unit = weights.sum() / self.n_rows
+        if not np.isfinite(unit):
+            raise ValueError("sample_weight is too large: its sum overflows.")
+        self.class_weights = weights / unit
+        self._reader = replace(reader, weight_unit=unit, known_in_range=not survey[-1])
+
+    @property
+    def in_memory(self) -> bool:
+        return self._whole is not None
+
+    @property
+    def has_weights(self) -> bool:
+        return self._parts[0][2] is not None
+
+    def without(self, model: int) -> "TrainingSet":
+        reader = replace(self._reader, dropped_model=model, weight_unit=1.0)
+        return TrainingSet(self._parts, self._whole, reader, self.classes, self.n_all_models, self.workers)
+
+    def total(self, statistic: Callable[[Rows], Any], merge: Callable[[Sequence[Any]], Any] = _sum) -> Any:
+        """A statistic of all rows, from the merged statistics of blocks."""
+        return self._run(partial(self._reader.apply, statistic), merge)
+
+    def all_rows(self) -> Rows:
+        """Every row at once; clean, contiguous profiles are not copied."""
+        return (
+            self.total(Rows._make, concatenate) if self._whole is None else self._reader.read(*self._whole)[0]
+        )
+
+    def sample(self, size: int, seed: int = 0) -> Rows:
+        """All rows, or about `size` of them, weighted to stand for all. Rare classes keep more of theirs."""
+        if self.n_rows <= size:
+            return self.all_rows()
+        seen = self.class_rows > 0
+        # Half of the sample is shared out by weight and half evenly; what a class cannot fill goes to the rest.
+        shares = (self.class_weights / self.n_rows + 1 / seen.sum())[seen]
+        quota = np.zeros(len(shares))
+        for _ in range(8):
+            unfilled = shares * (quota < self.class_rows[seen])
+            quota = np.minimum(
+                quota + max(0, size - quota.sum()) * unfilled / unfilled.sum(), self.class_rows[seen]
+            )
+        rates = np.full(self.n_classes, np.inf)
+        rates[seen] = np.where(
+            quota < self.class_rows[seen], np.maximum(quota, 4) / self.class_weights[seen], np.inf
+        )
+        # Rounding keeps the draw the same when the weights' scale changes their last bit.
+        return self._run(partial(self._reader.draw, rates.astype(np.float32), seed), concatenate)
+
+    def _run(self, task: Callable[..., Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
+        if self.in_memory:
+            return merge(self.workers.map(lambda part: task(*part), self._parts))
+        from dask import delayed
+
+        return reduce_chunks(merge, [delayed(task)(*part) for part in self._parts])
+
+
+def read_training_set(
+    X: Any, y: Any, sample_weight: Any, classes: Any, *, fallback: bool, workers: Workers
+) -> TrainingSet:
+    if y is None:
+        raise ValueError("A combiner requires y to be passed, but the target y is None.")
+    if is_dask(y):
+        from dask import delayed
+
+        chunks = y.to_delayed()
+        found = [
+            delayed(_distinct)([chunk]) for chunk in (chunks.ravel() if hasattr(y, "chunks") else chunks)
+        ]
+        labels, y_labels = y, reduce_chunks(_distinct, found)
+    else:
+        labels = to_labels(y, "y")
+        y_labels = distinct_labels(labels)
+    if not len(y_labels):
+        raise ValueError("y is empty: a combiner needs at least one row.")
+    profiles = read_for_fit(X, y_labels, classes, y, sample_weight)
+    values, classes = profiles.values, np.array(profiles.classes)
+    n_models, n_classes = values.shape[1:]
+    check_shape_limits(n_models, n_classes)
+    if fallback and not 2 <= n_models <= MAX_FALLBACK_MODELS:
+        raise ValueError(f"missing='fallback' needs 2 to {MAX_FALLBACK_MODELS} models, not {n_models}.")
+    reader = Reader(profiles.names, int(fallback))
+    if is_dask(values):
+        return TrainingSet(
+            _lazy_parts(values, labels, sample_weight, classes), None, reader, classes, n_models, workers
+        )
+
+    codes = _encode(labels, classes) if is_dask(labels) else encode(labels, classes)
+    if len(codes) != len(values):
+        raise ValueError(f"X has {len(values)} rows (shape {values.shape}), but y has {len(codes)}.")
+    weights = None if sample_weight is None else check_weights(sample_weight, len(codes))
+    # A block outweighs the largest statistic of it, which holds a profile for each class.
+    blocks = row_blocks(len(codes), max(BLOCK_VALUES // (n_models * n_classes), 8 * n_classes))
+    parts = [
+        (values[rows], codes[rows], None if weights is None else weights[rows], rows.start) for rows in blocks
+    ]
+    return TrainingSet(parts, (values, codes, weights, 0), reader, classes, n_models, workers)
+
+
+def _lazy_parts(profiles: Any, labels: Any, weights: Any, classes: NDArray) -> list[Part]:
+    from dask import delayed
+
+    profiles = known_rows(profiles)
+    starts = np.cumsum([0, *filter(None, profiles.chunks[0])]).tolist()
+    chunks = aligned_chunks(profiles, y=labels, sample_weight=weights)
+    return [
+        (chunk, delayed(_encode)(chunk_labels, classes), chunk_weights, start)
+        for (chunk, chunk_labels, chunk_weights), start in zip(chunks, starts, strict=False)
+    ]
+
+
+def _distinct(chunks: Sequence[Any]) -> NDArray:
+    labels = [to_labels(chunk, "y") for chunk in chunks]
+    return distinct_labels(np.concatenate([chunk for chunk in labels if len(chunk)] or labels))
+
+
+def _encode(labels: Any, classes: NDArray) -> NDArray[np.int32]:
+    return encode(to_labels(np.asarray(labels), "y"), classes)

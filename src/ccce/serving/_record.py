@@ -1,0 +1,157 @@
+"""What a fit produces and a file stores: plain arrays, checked once so that kernels can trust them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MAX_MODELS = 4096
+MAX_CLASSES = 65_536
+MAX_VALUES = 1 << 28  # in all of a record's arrays together
+SIMILARITIES = ("euclidean", "N", "S2", "S3")
+LARGE = 1e15
+
+
+class Field(NamedTuple):
+    axes: tuple[str, ...]
+    low: float = -LARGE
+    high: float | str = LARGE  # or an axis, for values that index it
+    dtype: type = np.float64
+
+
+class Method(NamedTuple):
+    links: tuple[str, ...]
+    fields: dict[str, Field]
+
+
+_WEIGHTS = {"weights": Field(("models",), 0)}
+_BIAS = {"bias": Field(("classes",))}
+_FUZZY = {"weights": Field(("models",), 0, 1), "interaction": Field((), -1)}
+_TEMPLATES = {"templates": Field(("templates", "models", "classes"), 0, 1)}
+_CLASS_TEMPLATES = _TEMPLATES | {
+    "template_classes": Field(("templates",), 0, "classes", np.int32),
+    "sharpness": Field((), 1 / LARGE),
+}
+_NORMALISE, _SOFTMAX = ("normalise",), ("softmax",)
+METHODS = {
+    # pool
+    "sum": Method(_NORMALISE, _WEIGHTS),
+    "product": Method(_SOFTMAX, _WEIGHTS),
+    "log": Method(_SOFTMAX, _WEIGHTS | _BIAS),
+    "vote": Method(_NORMALISE + _SOFTMAX, {"weights": Field(("models",))} | _BIAS),
+    "rank": Method(_NORMALISE, _WEIGHTS),
+    # order
+    "min": Method(_NORMALISE, {}),
+    "max": Method(_NORMALISE, {}),
+    "median": Method(_NORMALISE, {}),
+    "sugeno": Method(_NORMALISE, _FUZZY),
+    "choquet": Method(_NORMALISE, _FUZZY),
+    # lookup
+    "naive_bayes": Method(_SOFTMAX, _BIAS | {"table": Field(("models", "classes", "classes"))}),
+    "cells": Method(
+        _NORMALISE,
+        {
+            "cells": Field(("cells", "models"), 0, "classes", np.int32),
+            "table": Field(("cells", "classes"), 0),
+        },
+    ),
+    # template
+    "similarity": Method(_SOFTMAX, _CLASS_TEMPLATES),
+    "dempster_shafer": Method(_SOFTMAX, _CLASS_TEMPLATES),
+    "nearest": Method(_NORMALISE, _TEMPLATES | {"table": Field(("templates", "classes"), 0)}),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One function from a profile to class supports."""
+
+    method: str
+    link: str
+    arrays: dict[str, NDArray]
+    similarity: str = "euclidean"
+
+
+def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **arrays: Any) -> Rule:
+    links, fields = METHODS[method]
+    typed = {name: np.array(values, fields[name].dtype, order="C") for name, values in arrays.items()}
+    for name, values in typed.items():  # means and sums can round past their bounds
+        if fields[name].high == 1:
+            np.minimum(values, 1, out=values)
+    return Rule(method, link or links[0], typed, similarity)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`rules` holds the full rule and then, if any, one fitted without each model in turn."""
+
+    classes: NDArray
+    n_models: int
+    model_names: tuple[str, ...] | None
+    rules: tuple[Rule, ...]
+
+
+def check_shape_limits(n_models: int, n_classes: int) -> None:
+    if not 1 <= n_models <= MAX_MODELS:
+        raise ValueError(f"There are {n_models:,} models; the limit is 1 to {MAX_MODELS:,}.")
+    if not 2 <= n_classes <= MAX_CLASSES:
+        raise ValueError(f"There are {n_classes:,} classes; the limit is 2 to {MAX_CLASSES:,}.")
+
+
+def check_size_limit(n_values: int) -> None:
+    if n_values > MAX_VALUES:
+        raise ValueError(f"The model would hold {n_values:,} values; the limit is {MAX_VALUES:,}.")
+
+
+def check_record(record: Record) -> None:
+    n_models, n_classes, names = record.n_models, len(record.classes), record.model_names
+    check_shape_limits(n_models, n_classes)
+    if names is not None and not len(names) == len(set(names)) == n_models:
+        raise ValueError(f"There must be {n_models} distinct model names.")
+    if not (record.classes[1:] > record.classes[:-1]).all():
+        raise ValueError("The classes must be distinct and sorted.")
+    if len(record.rules) != 1 and (len(record.rules) != 1 + n_models or n_models == 1):
+        raise ValueError(f"There are {len(record.rules)} rules for {n_models} models.")
+    check_size_limit(sum(array.size for rule in record.rules for array in rule.arrays.values()))
+    for index, rule in enumerate(record.rules):
+        _check_rule(rule, {"models": n_models - (index > 0), "classes": n_classes})
+        if rule.method != record.rules[0].method:
+            raise ValueError("A fallback uses another method than the full rule.")
+
+
+def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
+    if rule.method not in METHODS or rule.similarity not in SIMILARITIES:
+        raise ValueError(f"Unknown method {rule.method!r} or similarity {rule.similarity!r}.")
+    links, fields = METHODS[rule.method]
+    if rule.link not in links or rule.arrays.keys() != fields.keys():
+        raise ValueError(f"Method {rule.method!r} needs a link in {links} and the arrays {sorted(fields)}.")
+    for name, (axes, low, high, dtype) in fields.items():
+        array = rule.arrays[name]
+        shape = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, array.shape, strict=False))
+        if array.ndim != len(axes) or array.shape != shape or array.dtype != dtype:
+            expected = ", ".join(f"{axis}={sizes.get(axis, 'any')}" for axis in axes)
+            raise ValueError(
+                f"Array {name!r} has shape {array.shape} and type {array.dtype}, not ({expected}) and "
+                f"{np.dtype(dtype)}."
+            )
+        high = sizes[high] - 1 if isinstance(high, str) else high
+        if array.size and not low <= array.min() <= array.max() <= high:
+            raise ValueError(f"Array {name!r} has values outside [{low:g}, {high:g}].")
+    arrays = rule.arrays
+    if "table" in arrays and not arrays["table"].size:
+        raise ValueError("Array 'table' is empty.")
+    if "template_classes" in arrays and not (
+        sizes["templates"] and (np.diff(arrays["template_classes"]) > 0).all()
+    ):
+        raise ValueError("Array 'template_classes' must be increasing and not empty.")
+    if (rule.method, rule.link) == ("vote", "normalise") and min(
+        array.min() for array in arrays.values()
+    ) < 0:
+        raise ValueError("Votes must not be negative under the link 'normalise'.")
+    if rule.method == "dempster_shafer" and rule.similarity != "euclidean":
+        raise ValueError("Method 'dempster_shafer' takes no similarity.")

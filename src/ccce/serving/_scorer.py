@@ -1,0 +1,225 @@
+"""The object that answers, for estimators, loaded files and the Cython API alike."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ccce._blocks import Workers, check_n_jobs, row_blocks
+from ccce._chunks import is_dask
+from ccce._inputs.arrays import check_values, for_kernels
+from ccce._inputs.one_row import as_batch_of_one
+from ccce._inputs.profiles import read_for_scoring
+from ccce.serving import _file
+from ccce.serving._layout import build_engine, row_cost
+from ccce.serving._record import Record, check_record
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from ccce.serving._explain import Explanation
+
+# The kernel's outputs, in the order of its enum.
+PROBABILITIES, SUPPORTS, SCORES, LABELS = range(4)
+# About half a millisecond of work, in the units of `row_cost`.
+BLOCK_COST = 1 << 21
+
+
+class Scorer:
+    """A fitted combiner, ready to serve. It is immutable, and threads may share it.
+
+    Get one from ``combiner.scorer()`` or :func:`ccce.load`. It takes every form of input that combiners
+    take. A row's answer has the same bits alone, in any batch and at any thread count.
+    """
+
+    __slots__ = ("_block_rows", "_engine", "_metadata", "_n_jobs", "_record", "_score_one")
+
+    def __init__(self, record: Record, *, metadata: dict[str, Any] | None = None, n_jobs: int | None = None):
+        check_n_jobs(n_jobs)
+        check_record(record)
+        for array in (record.classes, *(array for rule in record.rules for array in rule.arrays.values())):
+            array.flags.writeable = False
+        engine = build_engine(record)
+        self._score_one = engine.score_one
+        self._engine = engine
+        self._record = record
+        self._metadata = _file.metadata_to_json(metadata or {})
+        self._n_jobs = n_jobs or 1
+        self._block_rows = max(16, BLOCK_COST // row_cost(record))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, name):  # borrowed Cython handles rely on this
+            raise AttributeError("A Scorer is immutable.")
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("A Scorer is immutable.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self._record, self.metadata, self._n_jobs)
+
+    def __repr__(self) -> str:
+        record = self._record
+        return f"<Scorer {record.rules[0].method!r}: {record.n_models} models, {len(record.classes)} classes>"
+
+    @property
+    def classes_(self) -> NDArray:
+        """The class labels, in the order of the answer's columns."""
+        return self._record.classes.view()
+
+    @property
+    def model_names_(self) -> tuple[str, ...] | None:
+        """The models' names in profile order, or None if they had none."""
+        return self._record.model_names
+
+    @property
+    def n_models_(self) -> int:
+        """The number of models in a profile."""
+        return self._record.n_models
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the metadata that the model was saved with."""
+        return json.loads(self._metadata)
+
+    def predict_proba_one(self, profile: Any) -> NDArray[np.float64]:
+        """Class probabilities of shape (n_classes,) for one profile.
+
+        Parameters
+        ----------
+        profile : array of shape (n_models, n_classes), or mapping from model name to its row
+            A contiguous float32 or float64 array is quickest. With two classes, a model's row may be its
+            one positive-class score.
+        """
+        answer = self._score_one(profile)
+        if answer is None and type(profile) is dict:
+            answer = self._engine.score_named(profile, self._record.model_names)
+        if answer is None:
+            record = self._record
+            answer = self.predict_proba(as_batch_of_one(profile, record.n_models, len(record.classes)))[0]
+        return answer
+
+    def predict_proba(self, X: Any, out: NDArray | None = None) -> NDArray:
+        """Class probabilities of shape (n_rows, n_classes), in float64 whatever the input's type.
+
+        Parameters
+        ----------
+        X : profiles
+        out : C-contiguous float32 or float64 array of shape (n_rows, n_classes), optional
+            Receives the answer and is returned. After an error its contents are unspecified.
+        """
+        return self._answer(X, PROBABILITIES, self._n_jobs, out)
+
+    def predict(self, X: Any) -> NDArray:
+        """The label of each row's largest probability; the first class wins a tie."""
+        return self._answer(X, LABELS, self._n_jobs)
+
+    def supports(self, X: Any) -> NDArray:
+        """The combiner's raw class supports μ, of shape (n_rows, n_classes)."""
+        return self._answer(X, SUPPORTS, self._n_jobs)
+
+    def explain(self, X: Any, *, n_templates: int = 3) -> Explanation:
+        """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
+        from ccce.serving._explain import explain
+
+        profiles = np.asarray(self._read(X))
+        return explain(self._record, self._engine, profiles, self.predict_proba(profiles), n_templates)
+
+    def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
+        """Write the model file atomically, with `metadata` (JSON values) or else the scorer's own."""
+        _file.write(path, self._record, self.metadata if metadata is None else metadata)
+
+    def _read(self, X: Any) -> NDArray:
+        record = self._record
+        if (
+            type(X) is np.ndarray
+            and X.shape[1:] == (record.n_models, len(record.classes))
+            and X.dtype.kind == "f"
+        ):
+            return X
+        return read_for_scoring(X, record.model_names, record.n_models, record.classes)
+
+    def _answer(self, X: Any, output: int, n_jobs: int | None, out: NDArray | None = None) -> NDArray:
+        profiles, classes = self._read(X), self._record.classes
+        if is_dask(profiles):
+            return self._answer_lazily(profiles, output, out)
+        shape = (len(profiles), len(classes))
+        if out is None:
+            out = np.empty(shape[0], np.intp) if output == LABELS else np.empty(shape)
+        else:
+            _check_out(out, shape, profiles)
+        if shape[0] <= self._block_rows:
+            self._score_block(profiles, output, out, 0)
+        else:
+            with Workers(n_jobs) as workers:
+                workers.map(
+                    lambda rows: self._score_block(profiles[rows], output, out[rows], rows.start),
+                    row_blocks(shape[0], self._block_rows),
+                )
+        return classes.take(out) if output == LABELS else out
+
+    def _score_block(self, profiles: NDArray, output: int, out: NDArray, first_row: int) -> None:
+        profiles, record = for_kernels(profiles), self._record
+        failed = self._engine.score(profiles, output, out)
+        if failed >= 0:
+            check_values(profiles[failed:], record.model_names, len(record.rules) > 1, first_row + failed)
+            raise RuntimeError("X changed while it was being scored.")
+
+    def _answer_lazily(self, profiles: Any, output: int, out: NDArray | None) -> Any:
+        from dask import delayed
+
+        if out is not None:
+            raise ValueError("out cannot be used with a Dask array, whose answer is lazy.")
+        classes = self._record.classes
+        meta = classes[:0] if output == LABELS else np.empty((0, 0))
+        return profiles.map_blocks(
+            Scorer._answer_chunk,
+            delayed(self, name=f"ccce-scorer-{os.urandom(16).hex()}"),  # one copy for each worker
+            output,
+            drop_axis=(1, 2) if output == LABELS else 1,
+            dtype=meta.dtype,
+            meta=meta,
+        )
+
+    @staticmethod
+    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: int) -> NDArray:
+        return scorer._answer(profiles, output, 1)
+
+
+def _rebuild(record: Record, metadata: dict[str, Any], n_jobs: int) -> Scorer:
+    return Scorer(record, metadata=metadata, n_jobs=n_jobs)
+
+
+def _check_out(out: NDArray, shape: tuple[int, int], profiles: NDArray) -> None:
+    if not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype in (np.float64, np.float32)):
+        raise ValueError(f"out must be a float32 or float64 array of shape {shape}.")
+    if not out.flags.carray:
+        raise ValueError("out must be writable, aligned and C-contiguous.")
+    if np.may_share_memory(out, profiles):
+        raise ValueError("out must not overlap X.")
+
+
+def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Scorer:
+    """Open a model file. It holds no code, and is checked in full before any kernel sees it.
+
+    Parameters
+    ----------
+    path : path-like
+    n_jobs : int, optional
+        Threads for large batches, -1 for all cores. By default, only the calling thread.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, inconsistent, past a limit, or from a newer version of the format.
+    """
+    check_n_jobs(n_jobs)
+    with open(os.fspath(path), "rb") as file:
+        try:
+            record, metadata = _file.read(file)
+            return Scorer(record, metadata=metadata, n_jobs=n_jobs)
+        except ValueError as error:
+            raise ValueError(f"Cannot load {os.fspath(path)!r}. {error}") from None
