@@ -21,7 +21,7 @@ class Solution(NamedTuple):
 
 def uses_groups(n_features: int, n_clusters: int) -> bool:
     """Whether a bound per group of centres saves more distances than its upkeep costs."""
-    return n_features >= 24 and n_clusters > 2 * _GROUP_SIZE and n_features * n_clusters >= 4000
+    return n_features >= 128 and n_clusters > 2 * _GROUP_SIZE
 
 
 def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
