@@ -12,9 +12,10 @@ DTYPES = st.sampled_from([np.float32, np.float64])
 AROUND_VECTORS = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 20, 21, 31, 32, 33, 47, 48, 49, 65])
 
 
-@pytest.fixture(params=["one bound", "group bounds"])
+@pytest.fixture(params=["one bound", "groups", "groups and tiles"])
 def search(request, monkeypatch, variant):
-    monkeypatch.setattr(_lloyd, "uses_groups", lambda *shape: request.param == "group bounds")
+    monkeypatch.setattr(_lloyd, "uses_groups", lambda *shape: request.param != "one bound")
+    monkeypatch.setattr(_lloyd, "_sparse_share", lambda *shape: 1 if request.param == "groups" else 0.5)
 
 
 def fit(X, start, n_iter=300, weights=None, **options):

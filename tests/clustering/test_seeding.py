@@ -185,18 +185,27 @@ def test_both_readings_of_the_proposal(reading, rng):
 def test_closest_distances_equal_the_oracle(variant, n_rows, n_features, n_trials, dtype, far_apart):
     X = oracles.blobs(3 * n_rows, n_features, 4, dtype)
     X[::3] += 50_000 * far_apart
-    seeds = Seeds(Rows(X, None, Workers(1)), n_rows + 1, [0, 1], np.random.default_rng(0), n_trials)
-    seeds.grow_plainly() if n_trials == 1 else seeds.grow_greedily()
-    assert_allclose(seeds.closest(), oracles.squared_distances(X, X[seeds.result()]).min(axis=1), rtol=1e-12)
+    rng = np.random.default_rng(0)
+    seeds = Seeds(Rows(X, None, Workers(1)), n_rows + 2, [0, 1], rng)
+    if n_trials == 1:
+        seeds.grow_plainly()
+        closest, covered = seeds.closest(), seeds.chosen
+    else:
+        seeds.grow_greedily(n_trials, rng)
+        closest, covered = seeds.state.closest, seeds.chosen[:-1]
+    assert_allclose(closest, oracles.squared_distances(X, X[covered]).min(axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("offset", [0, 1e7])
-def test_many_trials_find_the_best_seed(variant, offset, rng):
-    X = oracles.blobs(60, 3, 3)
+@pytest.mark.parametrize("n_features", [3, 11, 40])
+@pytest.mark.parametrize("spare_bytes", [0, 10**6])
+def test_many_trials_find_the_best_seed(variant, offset, n_features, spare_bytes, rng, monkeypatch):
+    monkeypatch.setattr("ccce.seeding._steps._spare_bytes", lambda X: spare_bytes)
+    X = oracles.blobs(60, n_features, 3)
     X[::2] += offset
     weights = rng.uniform(0.1, 1, 60)
-    seeds = Seeds(Rows(X, weights, Workers(1)), 3, [0, 1], rng, 2000)
-    seeds.grow_greedily()
+    seeds = Seeds(Rows(X, weights, Workers(1)), 3, [0, 1], rng)
+    seeds.grow_greedily(2000, rng)
     distances = oracles.squared_distances(X, X)
     assert seeds.chosen[2] == (np.minimum(distances, distances[:2].min(axis=0)) @ weights).argmin()
 

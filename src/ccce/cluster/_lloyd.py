@@ -21,7 +21,13 @@ class Solution(NamedTuple):
 
 def uses_groups(n_features: int, n_clusters: int) -> bool:
     """Whether a bound per group of centres saves more distances than its upkeep costs."""
-    return n_features >= 128 and n_clusters > 2 * _GROUP_SIZE
+    return n_features >= 48 and n_clusters > 4 * _GROUP_SIZE and n_features * n_clusters >= 16_000
+
+
+def _sparse_share(n_clusters: int, n_features: int) -> float:
+    """The share of the groups at which searching them alone costs as many cycles as a tile does."""
+    n_panels = n_clusters / _GROUP_SIZE
+    return max(0.0, (n_panels * (n_features + 8) / 4 - 150) / (n_panels * (0.33 * n_features + 20)))
 
 
 def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
@@ -63,7 +69,7 @@ def _new_state(rows: Rows, centres: Matrix) -> Any:
     if not uses_groups(X.shape[1], len(centres)):
         return lloyd.Lloyd(X, rows.weights, centres, block_rows)
     most_groups = max(14, X.shape[1] * X.itemsize // 8)
-    return lloyd.Lloyd(X, rows.weights, centres, block_rows, _neighbours_together(centres), most_groups)
+    return lloyd.Lloyd(X, rows.weights, centres, block_rows, _neighbours_together(centres), most_groups, _sparse_share(*centres.shape))
 
 
 def run_lloyd(

@@ -1,6 +1,7 @@
 """Seeders that approximate each k-means++ draw by a short Markov chain."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,18 +26,25 @@ class _ChainSeeder(Seeder):
     def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening: ...
 
     def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
-        chain_length = check_integer("chain_length", self.chain_length, high=10**9)
+        chain_length = check_integer("chain_length", self.chain_length, high=10**7)
         start, values, share = self._open(rows, rng)
         proposal = sampling.Proposal(rows.X, rows.weights, values, share)
         seeds = Seeds(rows, n_clusters, start, rng)
+        ceiling = self._first_ceiling(proposal)
         while True:
-            seeds.state.count = proposal.run_chains(
-                seeds.chosen, seeds.state.count, chain_length, new_seed(rng)
+            # After about a pass's worth of candidates, a pass buys a lower ceiling and so shorter chains.
+            seeds.state.count, stuck = proposal.run_chains(
+                seeds.chosen, seeds.state.count, chain_length, ceiling, 500 + len(rows.X) // 6, new_seed(rng)
             )
             if not seeds.can_grow():
                 return seeds.result()
-            # A chain ended on a seed. One exact draw takes its place.
-            seeds.state.draw_ahead(1, most=1)
+            ceiling = proposal.ceiling(seeds.closest())
+            if stuck:
+                seeds.state.draw_ahead(1, most=1)
+
+    def _first_ceiling(self, proposal: Any) -> float:
+        """A bound on w·D²/q that needs no pass."""
+        return np.inf
 
 
 class KMC2(_ChainSeeder):
@@ -97,6 +105,10 @@ class AFKMC2(_ChainSeeder):
     def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening:
         start = draw_by_weight(rows, 1, rng)
         return start, rows.squared_distances(rows.X[start[0]]), 0.5
+
+    def _first_ceiling(self, proposal: Any) -> float:
+        # D ≤ d₁, and q > ½·w·d₁²/Σ w·d₁².
+        return 2 * proposal.value_total
 
 
 class FarthestPairMC2(_ChainSeeder):

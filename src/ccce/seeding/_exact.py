@@ -23,12 +23,12 @@ def _first_seeds(rows: Rows, start: str, rng: np.random.Generator) -> Indices:
 def _kmeans_plus_plus(
     rows: Rows, n_clusters: int, start: Indices, n_trials: int, rng: np.random.Generator
 ) -> Seeds:
-    seeds = Seeds(rows, n_clusters, start, rng, n_trials)
+    seeds = Seeds(rows, n_clusters, start, rng)
     seeds.closest()
     if n_trials == 1:
         seeds.grow_plainly()
     else:
-        seeds.grow_greedily()
+        seeds.grow_greedily(n_trials, rng)
     return seeds
 
 

@@ -142,10 +142,10 @@ class Rows:
         self.errors(point[None], out=distances)
         return distances
 
-    def block_rows(self, n_centres: int, most_blocks: int = 256) -> int:
+    def block_rows(self, n_centres: int, most_blocks: int = 256, cost: float = 1) -> int:
         """Rows per block for a search that is repeated many times. Small jobs get a single block."""
         n_rows, n_features = self.X.shape
-        work = n_rows * (n_centres + 16) * (n_features + 8)
+        work = int(cost * n_rows * (n_centres + 16) * (n_features + 8))
         n_blocks = 1 << max(0, (work // 8_000_000).bit_length() // 2)
         n_blocks = min(n_blocks, 1 << max(1, most_blocks.bit_length() - 1))
         return min(-(-n_rows // n_blocks), 1 << 30)

@@ -1,28 +1,36 @@
 """A growing set of seeds, and the steps that extend it."""
 
+from mmap import mmap
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ccce._kernels.clustering import potential, sampling
-from ccce.seeding._rows import Indices, Rows, new_seed, reject
+from ccce._kernels.clustering import greedy, potential, sampling
+from ccce.seeding._rows import Indices, Matrix, Rows, new_seed, reject
 
 
 def draw_by_weight(rows: Rows, size: int, rng: np.random.Generator) -> Indices:
     return sampling.Proposal(rows.X, rows.weights).draw(rng.random(size))[0]
 
 
+def _spare_bytes(X: Matrix) -> int:
+    """Room for a compact image of the rows: well below a copy, and next to none if they live on disk."""
+    owner: object = X
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return 2**22 if isinstance(owner, mmap) else max(2**22, 44 * len(X), min(int(0.6 * X.nbytes), 2**32))
+
+
 class Seeds:
     """Seeds chosen so far, with each row's squared distance to the nearest, computed when it is needed."""
 
-    def __init__(
-        self, rows: Rows, n_clusters: int, start: ArrayLike, rng: np.random.Generator, n_trials: int = 1
-    ) -> None:
+    def __init__(self, rows: Rows, n_clusters: int, start: ArrayLike, rng: np.random.Generator) -> None:
         start = np.asarray(start)[:n_clusters]
         self.rows = rows
         self.chosen = np.empty(n_clusters, np.intp)
         self.chosen[: len(start)] = start
         self.state = potential.Potential(
-            rows.X, rows.weights, self.chosen, len(start), n_trials, rows.block_rows(n_trials), new_seed(rng)
+            rows.X, rows.weights, self.chosen, len(start), rows.block_rows(4), new_seed(rng)
         )
         self._blocks = range(self.state.n_blocks)
 
@@ -56,17 +64,31 @@ class Seeds:
             # Rejections may cost about as much as the pass that would end them.
             self.state.draw_ahead(len(self.rows.X), len(self.chosen))
 
-    def grow_greedily(self) -> None:
-        state, workers = self.state, self.rows.workers
-        while self.can_grow():
-            if state.n_blocks == 1 or workers.n_threads == 1:
-                state.run_greedy()
-            else:
-                state.propose()
-                workers.map(state.weigh, self._blocks)
-                state.elect()
-                workers.map(state.commit, self._blocks)
-                state.finish()
+    def grow_greedily(self, n_trials: int, rng: np.random.Generator) -> None:
+        """The last step: ``closest`` is not kept up to date after it."""
+        if not self.can_grow():
+            return
+        rows = self.rows
+        steps = greedy.Greedy(
+            rows.X,
+            rows.weights,
+            self.closest(),
+            self.chosen,
+            self.state.count,
+            n_trials,
+            rows.block_rows(n_trials, cost=0.25),
+            _spare_bytes(rows.X),
+            new_seed(rng),
+        )
+        blocks = range(steps.n_blocks)
+        rows.workers.map(steps.prepare, blocks)
+        if steps.n_blocks == 1 or rows.workers.n_threads == 1:
+            steps.run()
+        while steps.propose():
+            rows.workers.map(steps.weigh, blocks)
+            if steps.elect():
+                rows.workers.map(steps.commit, blocks)
+        self.state.count = steps.count
 
     def result(self) -> Indices:
         """The seeds, repeated if there were too few distinct rows."""

@@ -2,11 +2,11 @@
 
 from libc.math cimport sqrt
 
-from ccce._kernels.clustering.lanes cimport FLANES, fless_bits, fsplat, fvec
+from ccce._kernels.clustering.lanes cimport FLANES, fless_bits, fload, fsplat, fvec
 from ccce._kernels.clustering.rows cimport fit_frame, squared_distance
+from ccce._kernels.clustering.table cimport STEP_CENTRES, Table, error_bounds, fill_table
 from ccce._kernels.clustering.tiles cimport (
-    TILE_CENTRES, TILE_ROWS, TILE_VECTORS, Table, carve_table, carve_tile, fill_table, pack_tile, tile_norms,
-    tile_scores,
+    STEP_SCORES, TILE_ROWS, TILE_VECTORS, Search, open_tiles, pack_tile, tile_scores,
 )
 from ccce._kernels.simd cimport real
 
@@ -21,23 +21,16 @@ def longest(
     cdef Py_ssize_t i, u, v, a, b, count, first, start = 0, d = X.shape[1], k = outer.shape[0]
     cdef Py_ssize_t best_a = X.shape[0], best_b = 0
     cdef const real[:, ::1] ends = np.asarray(X).take(outer, axis=0)
-    cdef size_t cursor = 0
     cdef Table table
-    cdef const real* rows[TILE_ROWS]
-    cdef fvec scores[TILE_CENTRES * TILE_VECTORS]
-    cdef fvec norms[TILE_VECTORS]
+    cdef Search search
+    cdef fvec scores[STEP_SCORES]
+    cdef fvec norms, scaled
     cdef fvec bars[TILE_VECTORS]
-    cdef unsigned long long close[TILE_CENTRES]
+    cdef unsigned long long shorter[STEP_CENTRES]
     cdef unsigned long long present
     cdef double distance, least_radius
-    cdef float scaled
 
-    carve_table(&table, &cursor, k, d)
-    carve_tile(&cursor, d)
-    cdef unsigned char[::1] arena = np.empty(cursor + 64, np.uint8)
-    cursor = <size_t>&arena[0]
-    carve_table(&table, &cursor, k, d)
-    cdef float* tile = carve_tile(&cursor, d)
+    _buffer = open_tiles(&table, &search, k, d)
     with nogil:
         fit_frame(&table.frame, &ends[0, 0], k)
         fill_table(&table, &ends[0, 0])
@@ -48,28 +41,26 @@ def longest(
             count = min(<Py_ssize_t>TILE_ROWS, inner.shape[0] - start)
             present = (1ULL << count) - 1
             for i in range(count):
-                rows[i] = &X[inner[start + i], 0]
-            pack_tile(&table.frame, rows, count, tile)
-            tile_norms(tile, d, norms)
-            scaled = <float>min(best * table.frame.scale * table.frame.scale, 1e36)
+                search.rows[i] = &X[inner[start + i], 0]
+            pack_tile(&table, &search, count, search.tile)
+            scaled = fsplat(<float>min(best * table.frame.scale * table.frame.scale, 1e36))
             for v in range(TILE_VECTORS):
-                bars[v] = fsplat(0.5) * (
-                    fsplat(scaled - 1e-30) - norms[v] - fsplat(6 * table.rounding) * (norms[v] + fsplat(scaled))
-                )
+                norms = fload(search.tile + v * FLANES)
+                bars[v] = fsplat(0.5) * (scaled - norms - error_bounds(&table, norms, scaled))
             first = 0
             while first < k and outer_radii[first] >= least_radius:
-                tile_scores(&table, tile, first, scores)
-                for u in range(TILE_CENTRES):
-                    close[u] = 0
+                tile_scores(&table, search.tile, first, scores)
+                for u in range(STEP_CENTRES):
+                    shorter[u] = 0
                     for v in range(TILE_VECTORS):
-                        close[u] |= <unsigned long long>fless_bits(scores[u * TILE_VECTORS + v], bars[v]) << (v * FLANES)
-                for u in range(min(<Py_ssize_t>TILE_CENTRES, k - first)):
-                    for i in range(count if close[u] & present != present else 0):
-                        if not (close[u] >> i) & 1:
-                            distance = squared_distance(rows[i], &ends[first + u, 0], d)
+                        shorter[u] |= <unsigned long long>fless_bits(scores[u * TILE_VECTORS + v], bars[v]) << (v * FLANES)
+                for u in range(min(<Py_ssize_t>STEP_CENTRES, k - first)):
+                    for i in range(count if shorter[u] & present != present else 0):
+                        if not (shorter[u] >> i) & 1:
+                            distance = squared_distance(search.rows[i], &ends[first + u, 0], d)
                             a, b = min(inner[start + i], outer[first + u]), max(inner[start + i], outer[first + u])
                             if distance > best or (distance == best and (a < best_a or (a == best_a and b < best_b))):
                                 best, best_a, best_b = distance, a, b
-                first += TILE_CENTRES
+                first += STEP_CENTRES
             start += count
     return best if best_a < X.shape[0] else -1, best_a, best_b

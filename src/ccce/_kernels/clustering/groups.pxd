@@ -2,15 +2,17 @@
 #
 # Here centres are in lanes: a panel is one vector of neighbouring centres, and a group is a run of panels.
 # Rows queue at the groups that their bounds cannot rule out, so sparse work still fills every lane.
-from libc.math cimport INFINITY, sqrt, sqrtf
+# A row with many such groups is cheaper to search in a tile, which renews all of its bounds.
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 
 from ccce._kernels.clustering.lanes cimport (
-    FLANES, fleast, fless_bits, fload, fload_first, fmin, fsplat, fstore, fstore_first, fsum, fvec,
-    fwhere_less, lowest_bit, transpose,
+    FLANES, count_bits, fleast, fless_bits, fload, fload_first, fmin, fsplat, fstore, fstore_first, fvec,
+    fwhere_less, ivec, lowest_bit, pairs_dot, pairs_total, pairs_zero, transpose,
 )
-from ccce._kernels.clustering.rows cimport carve, pack_row, round_up, squared_distance
-from ccce._kernels.clustering.tiles cimport Table, lower_bounds, upper_bounds
+from ccce._kernels.clustering.rows cimport carve, round_up, squared_distance
+from ccce._kernels.clustering.table cimport Table, carve_floats, lower_bounds, pack_words, upper_bound, upper_bounds
+from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search
 from ccce._kernels.simd cimport real
 
 
@@ -26,8 +28,9 @@ cdef struct Groups:
     Py_ssize_t n_panels
     const int32_t* members  # the centre in each lane of each panel
     int32_t* group_of
-    float* panels  # [panel, feature, lane]
+    float* panels  # [panel, word, lane]
     float* half_norms  # [panel, lane]
+    float* units  # [panel, lane]
     float* drift  # how far each group's fastest centres have moved, summed over iterations
 
 
@@ -35,9 +38,10 @@ cdef struct Groups:
 cdef struct Batch:
     Py_ssize_t count
     Py_ssize_t* rows
-    int32_t* labels
-    float* packed
+    float* floats
+    float* words
     float* norms
+    float* units
     float* least  # [row, group]: the least score outside the row's best panel
     float* best
     float* best_scores  # [row, lane]
@@ -57,19 +61,16 @@ cdef inline void carve_groups(
     groups.group_of = <int32_t*>carve(cursor, table.n_centres * sizeof(int32_t))
     groups.panels = <float*>carve(cursor, groups.n_panels * table.stride * FLANES * sizeof(float))
     groups.half_norms = <float*>carve(cursor, groups.n_panels * FLANES * sizeof(float))
+    groups.units = <float*>carve(cursor, groups.n_panels * FLANES * sizeof(float))
     groups.drift = <float*>carve(cursor, groups.padded_count * sizeof(float))
-
-
-cdef inline Py_ssize_t batch_stride(const Table* table) noexcept nogil:
-    # An odd number of vectors spreads the rows over the cache's sets.
-    return table.stride | FLANES
 
 
 cdef inline void carve_batch(Batch* batch, size_t* cursor, const Table* table, const Groups* groups) noexcept nogil:
     batch.count = 0
     batch.rows = <Py_ssize_t*>carve(cursor, BATCH_ROWS * sizeof(Py_ssize_t))
-    batch.labels = <int32_t*>carve(cursor, BATCH_ROWS * sizeof(int32_t))
-    batch.packed = <float*>carve(cursor, BATCH_ROWS * batch_stride(table) * sizeof(float))
+    batch.floats = carve_floats(cursor, table.frame.n_features)
+    batch.words = <float*>carve(cursor, BATCH_ROWS * table.stride * sizeof(float))
+    batch.units = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
     batch.norms = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
     batch.least = <float*>carve(cursor, BATCH_ROWS * groups.padded_count * sizeof(float))
     batch.best = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
@@ -87,7 +88,8 @@ cdef inline void fill_panels(Groups* groups, const Table* table) noexcept nogil:
     for panel in range(groups.n_panels):
         for lane in range(FLANES):
             slot = panel * FLANES + lane
-            centres[lane] = table.packed + groups.members[min(slot, k - 1)] * table.stride
+            centres[lane] = table.words + groups.members[min(slot, k - 1)] * table.stride
+            groups.units[slot] = table.units[groups.members[min(slot, k - 1)]]
             groups.half_norms[slot] = table.half_norms[groups.members[slot]] if slot < k else INFINITY
         for f in range(table.stride // FLANES):
             for lane in range(FLANES):
@@ -106,34 +108,50 @@ cdef inline unsigned open_groups(
     return ~fless_bits(reach, fload_first(lower + first, count)) & ((1u << count) - 1)
 
 
-cdef inline bint any_open(const Groups* groups, const float* lower, float upper) noexcept nogil:
-    cdef Py_ssize_t first = 0
-    cdef unsigned bits = 0
+cdef inline Py_ssize_t count_open(const Groups* groups, const float* lower, float upper) noexcept nogil:
+    cdef Py_ssize_t first = 0, count = 0
     while first < groups.count:
-        bits |= open_groups(groups, lower, first, upper)
+        count += count_bits(open_groups(groups, lower, first, upper))
         first += FLANES
-    return bits != 0
+    return count
 
 
-cdef inline float pack_next(Batch* batch, const Table* table, const real* row, int32_t label) noexcept nogil:
-    """Packs a row into the next free slot. Returns an upper bound on its distance to centre `label`."""
-    cdef Py_ssize_t f
-    cdef float* packed = batch.packed + batch.count * batch_stride(table)
-    cdef float norm = fsum(pack_row(&table.frame, row, packed))
-    cdef fvec gaps, squares = fsplat(0)
-    batch.norms[batch.count] = norm
-    if label < 0:
-        return INFINITY
-    for f in range(table.stride // FLANES):
-        gaps = fload(packed + f * FLANES) - fload(table.packed + label * table.stride + f * FLANES)
-        squares += gaps * gaps
-    return sqrtf(fsum(squares) * (1 + 6 * table.rounding) + norm * table.rounding + <float>1e-30)
+cdef inline fvec with_drift(fvec lower, fvec drift) noexcept nogil:
+    return (lower + drift) * fsplat(1 - 1e-6)
+
+
+cdef inline void bounds_from_tile(
+    const Table* table, const Groups* groups, Search* search, Py_ssize_t count, float** lowers
+) noexcept nogil:
+    """Renews every group's bound for the rows of a tile that has just been searched."""
+    cdef Py_ssize_t i, slot, group, first, start = 0, size = groups.panels_each * FLANES
+    cdef const float* scores
+    cdef fvec square[FLANES]
+    cdef fvec least, norms
+    for i in range(count):
+        search.scores[search.labels[i] * TILE_ROWS + i] = INFINITY
+    while start < count:
+        scores, norms, first = search.scores + start, fload(search.tile + start), 0
+        while first < groups.count:
+            for i in range(FLANES):
+                group, square[i] = first + i, fsplat(0)
+                if group < groups.count and table.longest < INFINITY:
+                    least = fsplat(INFINITY)
+                    for slot in range(group * size, min((group + 1) * size, table.n_centres)):
+                        least = fmin(least, fload(scores + groups.members[slot] * TILE_ROWS))
+                    square[i] = with_drift(lower_bounds(table, least, norms), fsplat(groups.drift[group]))
+            transpose(square)
+            for i in range(min(<Py_ssize_t>FLANES, count - start)):
+                fstore_first(lowers[start + i] + first, square[i], min(<Py_ssize_t>FLANES, groups.count - first))
+            first += FLANES
+        start += FLANES
 
 
 cdef inline void enqueue(
-    Batch* batch, const Groups* groups, Py_ssize_t row, int32_t label, const float* lower, float upper
+    Batch* batch, const Table* table, const Groups* groups, const real* values, Py_ssize_t row, int32_t label,
+    const float* lower, float upper,
 ) noexcept nogil:
-    """Queues the row just packed at its own group and at each one that is open."""
+    """Packs a row, and queues it at its own group and at each one that is open."""
     cdef Py_ssize_t group, first = 0, slot = batch.count, own = groups.group_of[label] if label >= 0 else 0
     cdef uint8_t* queues = batch.queues
     cdef int32_t* lengths = batch.queue_lengths
@@ -153,6 +171,7 @@ cdef inline void enqueue(
             lengths[group] += 1
         first += FLANES
     batch.rows[slot] = row
+    batch.norms[slot] = pack_words(table, values, batch.floats, batch.words + slot * table.stride, batch.units + slot)
     batch.best[slot], batch.best_panel[slot], batch.best_group[slot] = INFINITY, 0, <int32_t>own
     fstore(batch.best_scores + slot * FLANES, fsplat(INFINITY))
     batch.count += 1
@@ -163,21 +182,34 @@ cdef inline void scan_panel(
 ) noexcept nogil:
     cdef const uint8_t* queue = batch.queues + group * (BATCH_ROWS + PANEL_ROWS)
     cdef const float* centres = groups.panels + panel * table.stride * FLANES
-    cdef Py_ssize_t f, u, slot, left = batch.queue_lengths[group], stride = batch_stride(table)
+    cdef Py_ssize_t f, u, slot, left = batch.queue_lengths[group], stride = table.stride
     cdef const float* rows[PANEL_ROWS]
     cdef fvec scores[PANEL_ROWS]
+    cdef ivec dots[PANEL_ROWS]
     cdef float kept[PANEL_ROWS * FLANES]
     cdef float minima[PANEL_ROWS]
     cdef float* least
     cdef fvec values
     while left > 0:
         for u in range(PANEL_ROWS):
-            rows[u] = batch.packed + queue[u if u < left else 0] * stride
-            scores[u] = fload(groups.half_norms + panel * FLANES)
-        for f in range(table.frame.n_features):
-            values = fload(centres + f * FLANES)
+            rows[u] = batch.words + queue[u if u < left else 0] * stride
+        if table.paired:
             for u in range(PANEL_ROWS):
-                scores[u] -= values * fsplat(rows[u][f])
+                dots[u] = pairs_zero()
+            for f in range(table.n_words):
+                values = fload(centres + f * FLANES)
+                for u in range(PANEL_ROWS):
+                    dots[u] += pairs_dot(values, rows[u] + f)
+            for u in range(PANEL_ROWS):
+                values = pairs_total(dots[u]) * fsplat(batch.units[queue[u if u < left else 0]])
+                scores[u] = fload(groups.half_norms + panel * FLANES) - values * fload(groups.units + panel * FLANES)
+        else:
+            for u in range(PANEL_ROWS):
+                scores[u] = fload(groups.half_norms + panel * FLANES)
+            for f in range(table.n_words):
+                values = fload(centres + f * FLANES)
+                for u in range(PANEL_ROWS):
+                    scores[u] -= values * fsplat(rows[u][f])
         for u in range(PANEL_ROWS):
             fstore(kept + u * FLANES, scores[u])
             minima[u] = fleast(scores[u])
@@ -209,16 +241,17 @@ cdef inline int32_t resolve(
     cdef Py_ssize_t count, first = 0, group = batch.best_group[slot]
     cdef float* least = batch.least + slot * groups.padded_count
     cdef fvec best = fsplat(batch.best[slot]), norm = fsplat(batch.norms[slot]), infinite = fsplat(INFINITY)
-    cdef fvec fresh, scores = fload(batch.best_scores + slot * FLANES)
-    cdef unsigned winners = ~fless_bits(best, scores) & ((1u << <int>FLANES) - 1)
-    cdef bint trusted = batch.norms[slot] < 1e36 and not table.overflowed
+    cdef fvec fresh, reach, scores = fload(batch.best_scores + slot * FLANES)
+    cdef unsigned close = 0, winners = ~fless_bits(best, scores) & ((1u << <int>FLANES) - 1)
+    cdef bint trusted = batch.norms[slot] < 1e36 and table.longest < INFINITY
 
     if not trusted:
         for group in range(groups.count):
             lower[group] = 0
         upper[0] = INFINITY
         return settle_in_groups(table, groups, row, lower, upper)
-    upper[0] = fleast(upper_bounds(best, norm, table.rounding))
+    reach = upper_bounds(table, best, norm)
+    upper[0] = (<float*>&reach)[0]
     if winners & (winners - 1):
         least[group] = batch.best[slot]
     else:
@@ -228,10 +261,12 @@ cdef inline int32_t resolve(
     while first < groups.count:
         count = min(<Py_ssize_t>FLANES, groups.count - first)
         scores = fload(least + first)
-        fresh = (lower_bounds(scores, norm, table.rounding) + fload(groups.drift + first)) * fsplat(1 - 1e-6)
+        fresh = lower_bounds(table, scores, norm)
+        close |= fless_bits(scores, infinite) & ~fless_bits(reach, fresh)
+        fresh = with_drift(fresh, fload(groups.drift + first))
         fstore_first(lower + first, fwhere_less(scores, infinite, fresh, fload_first(lower + first, count)), count)
         first += FLANES
-    if any_open(groups, lower, upper[0]):
+    if close:
         lower[group] = 0
         return settle_in_groups(table, groups, row, lower, upper)
     return groups.members[batch.best_panel[slot] * FLANES + lowest_bit(winners)]
@@ -250,5 +285,5 @@ cdef inline int32_t settle_in_groups(
                 distance = squared_distance(row, table.centres + centre * d, d)
                 if distance < best or (distance == best and centre < label):
                     best, label = distance, centre
-    upper[0] = <float>min(sqrt(best) * table.frame.scale * (1 + 1e-6) + 1e-15, 1e30)
+    upper[0] = upper_bound(table, best)
     return label

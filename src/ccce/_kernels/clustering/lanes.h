@@ -36,6 +36,31 @@ CCCE_INLINE void f32_transpose(f32_vec *square) {
     }
 }
 
+/* A float lane can instead hold a pair of 16-bit integers, which x86 multiplies at twice the rate. */
+#ifdef CCCE_X86
+#define CCCE_HAS_PAIRS 1
+#define CCCE_INTS(name) CCCE_PASTE(CCCE_X86, name)
+typedef long long ccce_ints __attribute__((vector_size(CCCE_VECTOR_BYTES)));
+typedef uint32_t ccce_words __attribute__((vector_size(CCCE_VECTOR_BYTES)));
+CCCE_INLINE f32_vec pairs_round(f32_vec low, f32_vec high) {
+    return (f32_vec)(((ccce_words)CCCE_INTS(cvtps_epi32)(low) & 0xFFFF) | (ccce_words)CCCE_INTS(cvtps_epi32)(high) << 16);
+}
+#define pairs_zero() ((ccce_words){0})
+CCCE_INLINE ccce_words pairs_dot(f32_vec a, const float *b) {
+    int32_t pair;
+    memcpy(&pair, b, sizeof pair);
+    return (ccce_words)CCCE_INTS(madd_epi16)((ccce_ints)a, CCCE_INTS(set1_epi32)(pair));
+}
+CCCE_INLINE f32_vec pairs_total(ccce_words total) { return CCCE_INTS(cvtepi32_ps)((ccce_ints)total); }
+#else
+#define CCCE_HAS_PAIRS 0
+typedef int ccce_words;
+#define pairs_round(low, high) (low)
+#define pairs_zero() 0
+#define pairs_dot(a, b) 0
+#define pairs_total(total) f32_splat((float)(total))
+#endif
+
 /* narrow: the first `count` of f32_lanes values as floats (x - origin) * scale. `origin` is zero-padded.
  * widen: the first `count` of f64_lanes values as doubles. */
 CCCE_INLINE f32_vec f32_narrow(const float *x, const float *origin, float scale, ptrdiff_t count) {
@@ -67,17 +92,27 @@ CCCE_INLINE f64_vec f32_widen(const float *x, ptrdiff_t count) {
 #endif
 }
 #define ccce_lowest_bit(bits) __builtin_ctz(bits)
+#define ccce_count_bits(bits) __builtin_popcount(bits)
 #else
-#include <intrin.h>
 CCCE_INLINE float f64_narrow(const double *x, const double *origin, double scale, ptrdiff_t count) {
     return (float)((*x - *origin) * scale);
 }
 CCCE_INLINE double f32_widen(const float *x, ptrdiff_t count) { return *x; }
-CCCE_INLINE int ccce_lowest_bit(unsigned bits) {
-    unsigned long position;
-    _BitScanForward(&position, bits);
-    return (int)position;
-}
+#define ccce_lowest_bit(bits) 0
+#define ccce_count_bits(bits) ((int)(bits))
 #endif
+
+/* Writes first + i for each lane i whose bit is set, and returns how many. May write f32_lanes values. */
+CCCE_INLINE int ccce_list_bits(int32_t *positions, unsigned bits, int32_t first) {
+#if CCCE_VECTOR_BYTES == 64
+    const f32_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    _mm512_storeu_si512(positions, _mm512_maskz_compress_epi32((__mmask16)bits, (__m512i)(lanes + first)));
+    return __builtin_popcount(bits & 0xFFFF);
+#else
+    int count = 0;
+    for (bits &= (1u << f32_lanes) - 1; bits; bits &= bits - 1) positions[count++] = first + ccce_lowest_bit(bits);
+    return count;
+#endif
+}
 
 #endif

@@ -1,9 +1,12 @@
 # Vectors of a fixed precision, whatever the rows' own: searches run on floats (f), totals on doubles (d).
+from libc.stdint cimport int32_t
+
 from ccce._kernels.simd cimport real
 
 
 cdef extern from "clustering/lanes.h" nogil:
     ctypedef float fvec "f32_vec"
+    ctypedef unsigned ivec "ccce_words"
     ctypedef double dvec "f64_vec"
     enum:
         FLANES "f32_lanes"
@@ -24,6 +27,13 @@ cdef extern from "clustering/lanes.h" nogil:
     float fgreatest "f32_reduce_max"(fvec x)
     void transpose "f32_transpose"(fvec* square)
 
+    enum:
+        HAS_PAIRS "CCCE_HAS_PAIRS"
+    fvec pairs_round(fvec low, fvec high)
+    ivec pairs_zero()
+    ivec pairs_dot(fvec a, const float* b)  # each lane's pair with the one at b
+    fvec pairs_total(ivec total)
+
     dvec dsplat "f64_splat"(double x)
     dvec dload "f64_load"(const double* source)
     dvec dload_first "f64_load_first"(const double* source, Py_ssize_t count)
@@ -33,4 +43,6 @@ cdef extern from "clustering/lanes.h" nogil:
 
     fvec narrow "CCCE_BUILT(narrow)"(const real* x, const real* origin, real scale, Py_ssize_t count)
     dvec widen "CCCE_BUILT(widen)"(const real* x, Py_ssize_t count)
+    int list_bits "ccce_list_bits"(int32_t* positions, unsigned bits, int32_t first)
+    int count_bits "ccce_count_bits"(unsigned bits)
     int lowest_bit "ccce_lowest_bit"(unsigned bits)

@@ -5,6 +5,7 @@ Each label lists the groups that hold it, so a search for a group's nearest neig
 share a label with it. A nearest-neighbour chain needs about three searches per signature.
 """
 
+cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memset
 
@@ -41,6 +42,7 @@ def find_signatures(const int32_t[:, ::1] partitions):
     return firsts[:count], inverse
 
 
+@cython.final
 cdef class Linkage:
     """`labels[s, m]` numbers labels across partitions, rising with m. `label_weights` sum to 1 along a row.
 

@@ -1,21 +1,21 @@
 """Lloyd's iterations with exact labels, bounds that skip work, and sums that follow the rows that move."""
 
+cimport cython
 from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from ccce._kernels.clustering.groups cimport (
-    BATCH_ROWS, Batch, Groups, any_open, carve_batch, carve_groups, enqueue, fill_panels, pack_next, resolve,
+    BATCH_ROWS, Batch, Groups, bounds_from_tile, carve_batch, carve_groups, count_open, enqueue, fill_panels, resolve,
     scan_queues,
 )
 from ccce._kernels.clustering.lanes cimport DLANES, FLANES
 from ccce._kernels.clustering.rows cimport (
     add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
 )
-from ccce._kernels.clustering.tiles cimport (
-    TILE_ROWS, Found, Table, carve_table, carve_tile, fill_table, search_tile,
-)
+from ccce._kernels.clustering.table cimport Table, carve_table, fill_table, pairs_pay
+from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, carve_search, search_tile
 from ccce._kernels.simd cimport real
 
 import numpy as np
@@ -25,11 +25,13 @@ cdef enum:
     SWEEP_ROWS = 2048  # rows whose bounds are tested before the survivors are searched
 
 
+@cython.final
 cdef class Lloyd:
     """The state of one run. Threads may call `assign` on different blocks at once.
 
     `centres` is updated in place. With `members`, an order of the centres that puts neighbours together,
-    each row keeps up to `most_groups` lower bounds; without, it keeps one (Hamerly, SDM 2010).
+    each row keeps up to `most_groups` lower bounds, and is searched by group while at most `sparse_share` of
+    them fail. Without, it keeps one (Hamerly, SDM 2010).
     """
 
     cdef const real[:, ::1] X
@@ -46,6 +48,7 @@ cdef class Lloyd:
     cdef readonly bint failed  # a row had no finite distance
     cdef bint cancelled, grouped, weighted
     cdef Py_ssize_t n, d, k, block_rows, width, scratch_bytes
+    cdef Py_ssize_t most_open  # rows with more open groups are searched in a tile
     cdef Table table
     cdef Groups groups
     # A sum is `width` doubles: the weighted rows, padding, their mass, and their count.
@@ -61,11 +64,12 @@ cdef class Lloyd:
 
     def __init__(
         self, const real[:, ::1] X, const double[::1] weights, real[:, ::1] centres, Py_ssize_t block_rows,
-        const int32_t[::1] members=None, Py_ssize_t most_groups=1,
+        const int32_t[::1] members=None, Py_ssize_t most_groups=1, double sparse_share=0,
     ):
         cdef Py_ssize_t slot
         cdef size_t cursor = 0
         cdef Batch batch
+        cdef Search search
         self.X, self.weights, self.centres, self.members = X, weights, centres, members
         self.n, self.d, self.k = X.shape[0], X.shape[1], centres.shape[0]
         self.weighted, self.grouped = weights is not None, members is not None
@@ -85,14 +89,14 @@ cdef class Lloyd:
             self.groups.members = &members[0]
             for slot in range(self.k):
                 self.groups.group_of[members[slot]] = <int32_t>(slot // (self.groups.panels_each * FLANES))
-        else:
-            carve_tile(&cursor, self.d)
+            self.most_open = <Py_ssize_t>(sparse_share * self.groups.count)
+        carve_search(&search, &cursor, &self.table)
         self.scratch_bytes = cursor + 64
         fit_frame(&self.table.frame, &centres[0, 0], self.k)
         self.pack_centres()
 
     cdef size_t lay_out(self, size_t cursor, Py_ssize_t most_groups) noexcept:
-        carve_table(&self.table, &cursor, self.k, self.d)
+        carve_table(&self.table, &cursor, self.k, self.d, pairs_pay(self.k, self.d))
         self.changes = <double*>carve(&cursor, self.n_blocks * self.k * self.width * sizeof(double))
         self.touched = <unsigned char*>carve(&cursor, self.n_blocks * round_up(self.k, 64))
         self.moved = <Py_ssize_t*>carve(&cursor, self.n_blocks * sizeof(Py_ssize_t))
@@ -130,73 +134,89 @@ cdef class Lloyd:
         self.add(block, row, label, 1)
         return 1
 
-    cdef Py_ssize_t sweep_rows(
-        self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
+    cdef Py_ssize_t search_rows(
+        self, Py_ssize_t block, Py_ssize_t start, const int32_t* doubtful, Py_ssize_t n_doubtful, size_t scratch
     ) noexcept nogil:
-        """Searches the rows whose one bound fails. Returns how many changed cluster."""
-        cdef float* tile = carve_tile(&scratch, self.d)
+        """Searches all centres for the rows start + doubtful. Returns how many changed cluster."""
         cdef const real* X = &self.X[start, 0]
         cdef int32_t* labels = &self.label_view[start]
         cdef float* bounds = self.bounds + start
         cdef const float* drift = self.drift
-        cdef int32_t doubtful[SWEEP_ROWS]
         cdef int32_t changed[TILE_ROWS]
-        cdef const real* rows[TILE_ROWS]
-        cdef Found found
-        cdef Py_ssize_t i, row, count, n_changed, n_doubtful = 0, first = 0, n_moved = 0, d = self.d
+        cdef float* lowers[TILE_ROWS]
+        cdef Search search
+        cdef Py_ssize_t i, count, n_changed, first = 0, n_moved = 0, d = self.d
         cdef float keep = 1 - 1e-6
 
-        for i in range(stop - start):
-            doubtful[n_doubtful] = <int32_t>i
-            n_doubtful += not bounds[i] > drift[labels[i]]
+        carve_search(&search, &scratch, &self.table)
         while first < n_doubtful:
             count = min(<Py_ssize_t>TILE_ROWS, n_doubtful - first)
             for i in range(count):
-                rows[i] = X + doubtful[first + i] * d
+                search.rows[i] = X + doubtful[first + i] * d
             if 4 < d <= 128:
                 for i in range(first + count, min(first + count + TILE_ROWS, n_doubtful)):
                     prefetch_row(X + doubtful[i] * d, d)
-            if search_tile(&self.table, rows, count, tile, &found):
+            if search_tile(&self.table, &search, count):
                 self.failed = True
                 break
+            if self.grouped:
+                for i in range(count):
+                    self.keep_upper(start + doubtful[first + i], search.labels[i], search.upper[i])
+                    lowers[i] = self.lower + (start + doubtful[first + i]) * self.groups.count
+                bounds_from_tile(&self.table, &self.groups, &search, count, lowers)
+            else:
+                for i in range(count):
+                    bounds[doubtful[first + i]] = (search.lower[i] + drift[search.labels[i]]) * keep - search.upper[i]
             n_changed = 0
             for i in range(count):
-                row = doubtful[first + i]
-                bounds[row] = (found.lower[i] + drift[found.labels[i]]) * keep - found.upper[i]
                 changed[n_changed] = <int32_t>i
-                n_changed += found.labels[i] != labels[row]
+                n_changed += search.labels[i] != labels[doubtful[first + i]]
             for i in range(n_changed):
-                n_moved += self.move(block, start + doubtful[first + changed[i]], found.labels[changed[i]])
+                n_moved += self.move(block, start + doubtful[first + changed[i]], search.labels[changed[i]])
             first += count
         return n_moved
+
+    cdef Py_ssize_t sweep_rows(
+        self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
+    ) noexcept nogil:
+        cdef const int32_t* labels = &self.label_view[start]
+        cdef const float* bounds = self.bounds + start
+        cdef const float* drift = self.drift
+        cdef int32_t doubtful[SWEEP_ROWS]
+        cdef Py_ssize_t i, n_doubtful = 0
+        for i in range(stop - start):
+            doubtful[n_doubtful] = <int32_t>i
+            n_doubtful += not bounds[i] > drift[labels[i]]
+        return self.search_rows(block, start, doubtful, n_doubtful, scratch)
 
     cdef Py_ssize_t sweep_groups(
         self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
     ) noexcept nogil:
-        """Searches the groups whose bounds fail. Returns how many rows changed cluster."""
         cdef Batch batch
-        cdef int32_t doubtful[SWEEP_ROWS]
-        cdef Py_ssize_t i, row, n_doubtful = 0, n_moved = 0, n_groups = self.groups.count
-        cdef int32_t label
-        cdef float upper
-        carve_batch(&batch, &scratch, &self.table, &self.groups)
+        cdef int32_t dense[SWEEP_ROWS]
+        cdef int32_t sparse[SWEEP_ROWS]
+        cdef Py_ssize_t i, row, n_open, n_moved, n_dense = 0, n_sparse = 0, n_groups = self.groups.count
         for row in range(start, stop):
-            upper = self.bounds[row] + self.drift[self.label_view[row]]
-            doubtful[n_doubtful] = <int32_t>(row - start)
-            n_doubtful += any_open(&self.groups, self.lower + row * n_groups, upper)
-        for i in range(n_doubtful):
-            if i + 4 < n_doubtful:
-                prefetch_row(&self.X[start + doubtful[i + 4], 0], self.d)
-            row = start + doubtful[i]
-            label = self.label_view[row]
-            upper = pack_next(&batch, &self.table, &self.X[row, 0], label)
-            if any_open(&self.groups, self.lower + row * n_groups, upper):
-                enqueue(&batch, &self.groups, row, label, self.lower + row * n_groups, upper)
-                if batch.count == BATCH_ROWS:
-                    n_moved += self.finish_batch(block, &batch)
-            else:
-                self.keep_upper(row, label, upper)
-        return n_moved + (self.finish_batch(block, &batch) if batch.count else 0)
+            n_open = count_open(&self.groups, self.lower + row * n_groups, self.upper(row))
+            dense[n_dense] = sparse[n_sparse] = <int32_t>(row - start)
+            n_dense += n_open > self.most_open
+            n_sparse += (n_open > 0) & (n_open <= self.most_open)
+        n_moved = self.search_rows(block, start, dense, n_dense, scratch)
+        carve_batch(&batch, &scratch, &self.table, &self.groups)
+        for i in range(n_sparse):
+            if i + 4 < n_sparse:
+                prefetch_row(&self.X[start + sparse[i + 4], 0], self.d)
+            row = start + sparse[i]
+            enqueue(
+                &batch, &self.table, &self.groups, &self.X[row, 0], row, self.label_view[row],
+                self.lower + row * n_groups, self.upper(row),
+            )
+            if batch.count == BATCH_ROWS or i == n_sparse - 1:
+                n_moved += self.finish_batch(block, &batch)
+        return n_moved
+
+    cdef inline float upper(self, Py_ssize_t row) noexcept nogil:
+        return self.bounds[row] + self.drift[self.label_view[row]]
 
     cdef inline void keep_upper(self, Py_ssize_t row, int32_t label, float upper) noexcept nogil:
         self.bounds[row] = upper * <float>(1 + 1e-6) - self.drift[label] * <float>(1 - 1e-6)

@@ -3,10 +3,9 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from ccce._kernels.clustering.rows cimport exact_nearest, fit_frame, squared_distance
-from ccce._kernels.clustering.tiles cimport (
-    TILE_ROWS, Found, Table, carve_table, carve_tile, fill_table, search_tile,
-)
+from ccce._kernels.clustering.rows cimport fit_frame, prefetch_row, squared_distance
+from ccce._kernels.clustering.table cimport Table, fill_table
+from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, lay_out_tiles, search_tile
 from ccce._kernels.simd cimport real
 
 import numpy as np
@@ -19,10 +18,39 @@ cdef enum:
 
 cdef size_t work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
     cdef Table table
-    cdef size_t cursor = 0
-    carve_table(&table, &cursor, n_centres, n_features)
-    carve_tile(&cursor, n_features)
-    return cursor + 64
+    cdef Search search
+    return lay_out_tiles(&table, &search, 0, n_centres, n_features) + 64
+
+
+cdef void open_search(
+    Table* table, Search* search, void* work, const real* centres, Py_ssize_t k, Py_ssize_t d
+) noexcept nogil:
+    lay_out_tiles(table, search, <size_t>work, k, d)
+    fit_frame(&table.frame, centres, k)
+    fill_table(table, centres)
+
+
+cdef Py_ssize_t search_next(const Table* table, Search* search, const real* rows, Py_ssize_t left) noexcept nogil:
+    """Searches one tile. Returns how many rows that was, or 0 if one has no finite distance."""
+    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.frame.n_features
+    for i in range(count):
+        search.rows[i] = rows + i * d
+    if 4 < d <= 128:
+        prefetch_row(rows + count * d, min(count, left - count) * d)
+    return 0 if search_tile(table, search, count) else count
+
+
+cdef int32_t exact_nearest(const real* row, const real* centres, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    """The first of the nearest centres, or -1 if no distance is finite or a centre is not."""
+    cdef Py_ssize_t j
+    cdef int32_t label = -1
+    cdef double distance, best = INFINITY, total = 0
+    for j in range(k):
+        distance = squared_distance(row, centres + j * d, d)
+        total += distance
+        label = <int32_t>j if distance < best else label
+        best = min(best, distance)
+    return label if total < INFINITY or all_finite(centres, k * d) else -1
 
 
 cdef bint all_finite(const real* values, Py_ssize_t count) noexcept nogil:
@@ -39,33 +67,25 @@ cdef int nearest_centres(
 ) noexcept nogil:
     """Returns 1 if a value is not finite or a wanted distance overflows. `squared_distances` may be NULL."""
     cdef Py_ssize_t i, count, start = 0, d = n_features
-    cdef size_t cursor = <size_t>work
     cdef Table table
-    cdef Found found
-    cdef float* tile
-    cdef const real* tile_rows[TILE_ROWS]
-    cdef double two_least[2]
-
-    if n_centres < 1 or not all_finite(centres, n_centres * d):
+    cdef Search search
+    if n_centres < 1:
         return 1
     if n_rows < FEWEST_PACKED_ROWS or n_centres > MOST_PACKED_CENTRES:
         for i in range(n_rows):
-            labels[i] = exact_nearest(rows + i * d, centres, n_centres, d, two_least)
+            labels[i] = exact_nearest(rows + i * d, centres, n_centres, d)
             if labels[i] < 0:
                 return 1
     else:
-        carve_table(&table, &cursor, n_centres, d)
-        tile = carve_tile(&cursor, d)
-        fit_frame(&table.frame, centres, n_centres)
-        fill_table(&table, centres)
+        if not all_finite(centres, n_centres * d):
+            return 1
+        open_search(&table, &search, work, centres, n_centres, d)
         while start < n_rows:
-            count = min(<Py_ssize_t>TILE_ROWS, n_rows - start)
-            for i in range(count):
-                tile_rows[i] = rows + (start + i) * d
-            if search_tile(&table, tile_rows, count, tile, &found):
+            count = search_next(&table, &search, rows + start * d, n_rows - start)
+            if not count:
                 return 1
             for i in range(count):
-                labels[start + i] = found.labels[i]
+                labels[start + i] = search.labels[i]
             start += count
     if squared_distances != NULL:
         for i in range(n_rows):
@@ -105,32 +125,23 @@ def label(const real[:, ::1] X, const real[:, ::1] centres, int32_t[::1] labels)
 
 def worth(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] centres):
     """Per centre, roughly and in a unit of its own: its rows' squared error, and what losing it would add."""
-    cdef Py_ssize_t i, count, start = 0, k = centres.shape[0], d = X.shape[1]
+    cdef Py_ssize_t i, count = 1, start = 0, k = centres.shape[0], d = X.shape[1]
     cdef unsigned char[::1] work = np.empty(work_size(k, d), np.uint8)
-    cdef size_t cursor = <size_t>&work[0]
     result = np.zeros((2, k))
     cdef double[:, ::1] totals = result
     cdef Table table
-    cdef Found found
-    cdef const real* rows[TILE_ROWS]
+    cdef Search search
     cdef double weight, error
     cdef bint weighted = weights is not None
-    carve_table(&table, &cursor, k, d)
-    cdef float* tile = carve_tile(&cursor, d)
     with nogil:
-        fit_frame(&table.frame, &centres[0, 0], k)
-        fill_table(&table, &centres[0, 0])
-        while start < X.shape[0]:
-            count = min(<Py_ssize_t>TILE_ROWS, X.shape[0] - start)
-            for i in range(count):
-                rows[i] = &X[start + i, 0]
-            if search_tile(&table, rows, count, tile, &found):
-                break
+        open_search(&table, &search, &work[0], &centres[0, 0], k, d)
+        while start < X.shape[0] and count:
+            count = search_next(&table, &search, &X[start, 0], X.shape[0] - start)
             for i in range(count):
                 weight = weights[start + i] if weighted else 1
-                error = squared_distance(rows[i], &centres[found.labels[i], 0], d)
+                error = squared_distance(search.rows[i], &centres[search.labels[i], 0], d)
                 error = error * table.frame.scale * table.frame.scale
-                totals[0, found.labels[i]] += weight * error
-                totals[1, found.labels[i]] += weight * (<double>found.lower[i] * found.lower[i] - error)
+                totals[0, search.labels[i]] += weight * error
+                totals[1, search.labels[i]] += weight * (<double>search.lower[i] * search.lower[i] - error)
             start += count
     return result

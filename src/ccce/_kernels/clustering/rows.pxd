@@ -1,7 +1,6 @@
 # What every clustering kernel does with rows: exact distances, sums, and packing into float32.
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, frexp, ldexp
-from libc.stdint cimport int32_t
 
 from ccce._kernels.clustering.lanes cimport (
     DLANES, FLANES, dload, dsplat, dstore, dsum, dvec, fsplat, fstore, fvec, narrow, transpose, widen,
@@ -71,23 +70,6 @@ cdef inline double squared_distance(const real* a, const real* b, Py_ssize_t n_f
         gaps = widen(a + f, n_features - f) - widen(b + f, n_features - f)
         odd = odd + gaps * gaps
     return dsum(even + odd)
-
-
-cdef inline int32_t exact_nearest(
-    const real* row, const real* centres, Py_ssize_t n_centres, Py_ssize_t n_features, double* two_least
-) noexcept nogil:
-    """The first of the nearest centres, or -1 if no distance is finite."""
-    cdef Py_ssize_t j
-    cdef int32_t label = -1
-    cdef double distance, best = INFINITY, second = INFINITY
-    for j in range(n_centres):
-        distance = squared_distance(row, centres + j * n_features, n_features)
-        if distance < best:
-            best, second, label = distance, best, <int32_t>j
-        elif distance < second:
-            second = distance
-    two_least[0], two_least[1] = best, second
-    return label
 
 
 cdef inline void add_row(double* total, const real* row, double weight, Py_ssize_t n_features) noexcept nogil:

@@ -1,25 +1,28 @@
 """Importance sampling of rows, and the Markov chains that run on it."""
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from ccce._kernels.clustering.draws cimport Urn, draw_row, next_uniform, open_urn, total_urn, weigh_chunk
-from ccce._kernels.clustering.rows cimport allow_interrupt, fit_frame, squared_distance
-from ccce._kernels.clustering.tiles cimport (
-    TILE_ROWS, Found, Table, append_centre, carve_table, carve_tile, search_tile,
-)
-from ccce._kernels.simd cimport prefetch, real
+from ccce._kernels.clustering.lanes cimport FLANES
+from ccce._kernels.clustering.rows cimport allow_interrupt, fit_frame, prefetch_row, squared_distance
+from ccce._kernels.clustering.table cimport Table, append_centre
+from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, open_tiles, search_tile
+from ccce._kernels.simd cimport real
 
 import numpy as np
 
 
+@cython.final
 cdef class Proposal:
     """Draws row i with probability q = w·(share·value / Σ w·value + (1 - share) / Σ w)."""
 
     cdef const real[:, ::1] X
     cdef Urn by_weight, by_value
     cdef object buffers
-    cdef double share, weight_total, value_total
+    cdef double share, weight_total
+    cdef readonly double value_total
 
     def __init__(
         self, const real[:, ::1] X, const double[::1] weights, const double[::1] values=None, double share=0
@@ -67,50 +70,67 @@ cdef class Proposal:
                 importance_view[i] = 1 / self.density(row_view[i])
         return rows, importances
 
-    def run_chains(self, Py_ssize_t[::1] chosen, Py_ssize_t count, Py_ssize_t chain_length, uint64_t seed):
-        """Extends chosen[:count] by one Metropolis-Hastings chain each, until one ends at distance 0.
+    def ceiling(self, const double[::1] closest):
+        """The greatest ratio w·D²/q of any row, given its D² or more."""
+        cdef Py_ssize_t row
+        cdef double greatest = 0
+        with nogil:
+            for row in range(closest.shape[0]):
+                if closest[row] > greatest * self.density(row):
+                    greatest = closest[row] / self.density(row)
+        return greatest * (1 + 1e-9)
 
-        Returns the new count.
+    def run_chains(
+        self, Py_ssize_t[::1] chosen, Py_ssize_t count, Py_ssize_t chain_length, double ceiling,
+        Py_ssize_t budget, uint64_t seed,
+    ):
+        """Extends chosen[:count] by one Metropolis-Hastings chain each.
+
+        A candidate that beats its uniform times `ceiling`, a bound on all ratios, is accepted from any state,
+        so nothing before it matters. Chains are therefore drawn backwards, up to the first such candidate.
+
+        Stops early once `budget` candidates are used, or a chain ends at distance 0. Returns the new count,
+        and whether a chain ended so.
         """
-        cdef Py_ssize_t i, size, left, state = 0, d = self.X.shape[1], k = chosen.shape[0]
-        cdef Table table
-        cdef Found found
-        cdef size_t cursor = 0
-        cdef Py_ssize_t candidates[TILE_ROWS]
-        cdef const real* rows[TILE_ROWS]
-        cdef double ratio, state_ratio, work = 0
+        cdef Py_ssize_t i, size, drawn, state = 0, d = self.X.shape[1], k = chosen.shape[0]
+        cdef Py_ssize_t[::1] candidates = np.empty(chain_length, np.intp)
+        cdef double[:, ::1] links = np.empty((chain_length, 2))  # each candidate's ratio and uniform
         cdef real[:, ::1] centres = np.empty((k, d), np.float32 if sizeof(real) == 4 else np.float64)
-        carve_table(&table, &cursor, k, d)
-        carve_tile(&cursor, d)
-        cdef unsigned char[::1] arena = np.empty(cursor + 64, np.uint8)
-        cursor = <size_t>&arena[0]
-        carve_table(&table, &cursor, k, d)
-        cdef float* tile = carve_tile(&cursor, d)
+        cdef double state_ratio = 1, work = 0
+        cdef bint certain
+        cdef Table table
+        cdef Search search
+        _buffer = open_tiles(&table, &search, k, d)
         with nogil:
             fit_frame(&table.frame, &self.X[0, 0], self.X.shape[0])
             table.n_centres = 0
-            while count < k:
+            while count < k and budget > 0:
                 while table.n_centres < count:
                     append_centre(&table, &centres[0, 0], &self.X[chosen[table.n_centres], 0])
-                left, state_ratio = chain_length, 0
-                while left:
-                    size = min(left, <Py_ssize_t>TILE_ROWS)
+                drawn, certain = 0, False
+                while drawn < chain_length and not certain:
+                    size = min(chain_length - drawn, <Py_ssize_t>TILE_ROWS if drawn else FLANES)
                     for i in range(size):
-                        candidates[i] = self.pick(next_uniform(&seed))
-                        rows[i] = &self.X[candidates[i], 0]
-                        prefetch(rows[i])
-                    if search_tile(&table, rows, size, tile, &found):
-                        state_ratio = 0
+                        candidates[drawn + i] = self.pick(next_uniform(&seed))
+                        search.rows[i] = &self.X[candidates[drawn + i], 0]
+                        prefetch_row(search.rows[i], d)
+                    if search_tile(&table, &search, size):
+                        drawn = 0
                         break
                     for i in range(size):
-                        ratio = squared_distance(rows[i], &centres[found.labels[i], 0], d)
-                        ratio /= self.density(candidates[i]) * self.weight_total
-                        if ratio > next_uniform(&seed) * state_ratio:
-                            state, state_ratio = candidates[i], ratio
-                    left -= size
+                        links[drawn, 0] = squared_distance(search.rows[i], &centres[search.labels[i], 0], d)
+                        links[drawn, 0] /= self.density(candidates[drawn])
+                        links[drawn, 1] = next_uniform(&seed)
+                        certain |= links[drawn, 0] > links[drawn, 1] * ceiling
+                        drawn += 1
                     allow_interrupt(&work, <double>size * (count + 100) * (d + 8))
+                budget -= drawn
+                state_ratio = 0
+                for i in range(drawn - 1, -1, -1):
+                    if links[i, 0] > links[i, 1] * state_ratio:
+                        state, state_ratio = candidates[i], links[i, 0]
                 if state_ratio == 0:
                     break
                 chosen[count] = state
                 count += 1
-        return count
+        return count, state_ratio == 0

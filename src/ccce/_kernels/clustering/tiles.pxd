@@ -1,190 +1,186 @@
 # Nearest centre with rows in lanes: no n × k matrix and no horizontal reduction.
 #
-# The search compares |c|² - 2 x·c in float32. Each result comes with bounds that cover its rounding, and a
-# row whose bounds overlap is settled by direct float64 differences, so labels are exact.
-from libc.float cimport FLT_EPSILON
+# Each result comes with bounds that cover its rounding. A row whose bounds overlap is settled by direct
+# float64 differences to the centres that came close, so labels are exact.
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
 
 from ccce._kernels.clustering.lanes cimport (
-    FLANES, fless_bits, fload, fmax, fmin, fsplat, fsqrt, fstore, fsum, fvec, fwhere_less,
+    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, pairs_dot, pairs_round,
+    pairs_total, pairs_zero,
 )
-from ccce._kernels.clustering.rows cimport (
-    Frame, carve, carve_frame, exact_nearest, pack_lanes, pack_row, round_up,
+from ccce._kernels.clustering.rows cimport carve, pack_lanes, round_up, squared_distance
+from ccce._kernels.clustering.table cimport (
+    STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound, upper_bounds,
 )
 from ccce._kernels.simd cimport real
 
 
 cdef enum:
-    TILE_VECTORS = 3
-    TILE_CENTRES = 4  # 3 × 4 accumulators and their operands fit in 16 registers
+    TILE_VECTORS = 3  # 3 × 4 accumulators and their operands fit in 16 registers
     TILE_ROWS = TILE_VECTORS * FLANES
+    STEP_SCORES = TILE_VECTORS * STEP_CENTRES
 
 
-cdef struct Table:
-    Frame frame
-    Py_ssize_t n_centres
-    Py_ssize_t stride
-    const real* centres
-    float* packed  # one row per centre
-    float* half_norms  # infinite for the centres that pad the last step
-    float rounding  # relative error bound of a packed distance; see `upper_bounds`
-    bint overflowed  # a centre is beyond float32, so every row needs the exact route
-
-
-cdef struct Found:
+# One thread's scratch. A packed tile is lines of TILE_ROWS floats: squared norms, words, and if paired, units.
+cdef struct Search:
+    float* tile
+    float* floats
+    float* scores  # [centre, row]
+    const real* rows[TILE_ROWS]
     int32_t labels[TILE_ROWS]
     float upper[TILE_ROWS]  # above the distance to the nearest centre, in the frame's unit
     float lower[TILE_ROWS]  # below the distance to any other
 
 
-cdef inline void carve_table(
-    Table* table, size_t* cursor, Py_ssize_t n_centres, Py_ssize_t n_features
+cdef inline Py_ssize_t tile_floats(const Table* table) noexcept nogil:
+    return (1 + table.n_words + table.paired) * TILE_ROWS
+
+
+cdef inline void carve_search(Search* search, size_t* cursor, const Table* table) noexcept nogil:
+    search.tile = <float*>carve(cursor, tile_floats(table) * sizeof(float))
+    search.floats = <float*>carve(cursor, table.paired * 2 * table.n_words * TILE_ROWS * sizeof(float))
+    search.scores = <float*>carve(cursor, round_up(table.n_centres, STEP_CENTRES) * TILE_ROWS * sizeof(float))
+
+
+cdef inline size_t lay_out_tiles(
+    Table* table, Search* search, size_t cursor, Py_ssize_t n_centres, Py_ssize_t n_features
 ) noexcept nogil:
-    cdef Py_ssize_t padded = round_up(n_centres, TILE_CENTRES)
-    carve_frame(&table.frame, cursor, n_features)
-    table.n_centres, table.overflowed = n_centres, False
-    table.stride = round_up(n_features, FLANES)
-    table.packed = <float*>carve(cursor, padded * table.stride * sizeof(float))
-    table.half_norms = <float*>carve(cursor, padded * sizeof(float))
-    table.rounding = (n_features + 8) * FLT_EPSILON / 2
+    carve_table(table, &cursor, n_centres, n_features, pairs_pay(n_centres, n_features))
+    carve_search(search, &cursor, table)
+    return cursor
 
 
-cdef inline float* carve_tile(size_t* cursor, Py_ssize_t n_features) noexcept nogil:
-    return <float*>carve(cursor, n_features * TILE_ROWS * sizeof(float))
+cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres, Py_ssize_t n_features):
+    """Returns the buffer that the table and the search live in."""
+    import numpy as np
+    cdef unsigned char[::1] buffer = np.empty(lay_out_tiles(table, search, 0, n_centres, n_features) + 64, np.uint8)
+    lay_out_tiles(table, search, <size_t>&buffer[0], n_centres, n_features)
+    return buffer
 
 
-cdef inline void pack_centre(Table* table, Py_ssize_t j) noexcept nogil:
-    cdef const real* centre = table.centres + j * table.frame.n_features
-    table.half_norms[j] = fsum(pack_row(&table.frame, centre, table.packed + j * table.stride)) / 2
-    table.overflowed = (j > 0 and table.overflowed) or not table.half_norms[j] < 1e36
-
-
-cdef inline void pad_table(Table* table) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(table.n_centres, round_up(table.n_centres, TILE_CENTRES)):
-        memset(table.packed + j * table.stride, 0, table.stride * sizeof(float))
-        table.half_norms[j] = INFINITY
-
-
-cdef inline void fill_table(Table* table, const real* centres) noexcept nogil:
-    cdef Py_ssize_t j
-    table.centres = centres
-    for j in range(table.n_centres):
-        pack_centre(table, j)
-    pad_table(table)
-
-
-cdef inline void append_centre(Table* table, real* centres, const real* row) noexcept nogil:
-    """Copies a row to the end of `centres`, and packs it."""
-    memcpy(centres + table.n_centres * table.frame.n_features, row, table.frame.n_features * sizeof(real))
-    table.centres = centres
-    pack_centre(table, table.n_centres)
-    table.n_centres += 1
-    pad_table(table)
-
-
-# A score is |c|²/2 - x·c. Rounding moves the squared distance D by at most rounding·(|x| + |c|)², and
-# |c| ≤ |x| + √D makes that at most rounding·(5|x|² + 5D). The 1e-30 covers underflow.
-cdef inline fvec upper_bounds(fvec scores, fvec norms, float rounding) noexcept nogil:
-    cdef fvec distances = fmax(fsplat(0), norms + scores + scores)
-    return fsqrt(distances + fsplat(6 * rounding) * (norms + distances) + fsplat(1e-30))
-
-
-cdef inline fvec lower_bounds(fvec scores, fvec norms, float rounding) noexcept nogil:
-    cdef fvec distances = fmin(norms + scores + scores, fsplat(1e36))
-    return fsqrt(fmax(distances - fsplat(6 * rounding) * (norms + distances) - fsplat(1e-30), fsplat(0)))
-
-
-cdef inline void pack_tile(
-    const Frame* frame, const real** rows, Py_ssize_t count, float* tile
-) noexcept nogil:
-    """`rows` has room for a whole tile, and is padded here."""
-    cdef Py_ssize_t i
-    for i in range(count, TILE_ROWS):
-        rows[i] = rows[0]
-    for i in range(TILE_VECTORS):
-        pack_lanes(frame, rows + i * FLANES, tile + i * FLANES, TILE_ROWS)
+cdef inline void pack_tile(const Table* table, Search* search, Py_ssize_t count, float* tile) noexcept nogil:
+    """Packs the first `count` of `search.rows`."""
+    cdef Py_ssize_t f, v, d = table.frame.n_features, n_words = table.n_words
+    cdef float* floats = search.floats if table.paired else tile + TILE_ROWS
+    cdef fvec norms[TILE_VECTORS]
+    cdef fvec factors[TILE_VECTORS]
+    cdef fvec value
+    for v in range(count, TILE_ROWS):
+        search.rows[v] = search.rows[0]
+    for v in range(TILE_VECTORS):
+        pack_lanes(&table.frame, &search.rows[v * FLANES], floats + v * FLANES, TILE_ROWS)
+    for v in range(TILE_VECTORS):
+        norms[v] = fsplat(0)
+    for f in range(d):
+        for v in range(TILE_VECTORS):
+            value = fload(floats + f * TILE_ROWS + v * FLANES)
+            norms[v] += value * value
+    for v in range(TILE_VECTORS):
+        fstore(tile + v * FLANES, norms[v])
+    if table.paired:
+        for v in range(TILE_VECTORS):
+            if d % 2:
+                fstore(floats + d * TILE_ROWS + v * FLANES, fsplat(0))
+            value = units_of(norms[v])
+            fstore(tile + (1 + n_words) * TILE_ROWS + v * FLANES, value)
+            factors[v] = fsplat(1) / value
+        for f in range(n_words):
+            for v in range(TILE_VECTORS):
+                fstore(tile + (1 + f) * TILE_ROWS + v * FLANES, pairs_round(
+                    fload(floats + f * TILE_ROWS + v * FLANES) * factors[v],
+                    fload(floats + (f + n_words) * TILE_ROWS + v * FLANES) * factors[v],
+                ))
 
 
 cdef inline void tile_scores(const Table* table, const float* tile, Py_ssize_t first, fvec* scores) noexcept nogil:
     """scores[u * TILE_VECTORS + v] for centre first + u and the tile's vector v."""
     cdef Py_ssize_t f, u, v, stride = table.stride
-    cdef const float* centres = table.packed + first * stride
-    cdef fvec value
-    for u in range(TILE_CENTRES):
-        for v in range(TILE_VECTORS):
-            scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u])
-    for f in range(table.frame.n_features):
-        for u in range(TILE_CENTRES):
-            value = fsplat(centres[u * stride + f])
+    cdef const float* centres = table.words + first * stride
+    cdef const float* words = tile + TILE_ROWS
+    cdef ivec dots[STEP_SCORES]
+    if table.paired:
+        for u in range(STEP_SCORES):
+            dots[u] = pairs_zero()
+        for f in range(table.n_words):
+            for u in range(STEP_CENTRES):
+                for v in range(TILE_VECTORS):
+                    dots[u * TILE_VECTORS + v] += pairs_dot(fload(words + v * FLANES), centres + u * stride + f)
+            words += TILE_ROWS
+        for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
-                scores[u * TILE_VECTORS + v] -= value * fload(tile + f * TILE_ROWS + v * FLANES)
+                scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u]) - (
+                    pairs_total(dots[u * TILE_VECTORS + v]) * fload(words + v * FLANES)
+                ) * fsplat(table.units[first + u])
+    else:
+        for u in range(STEP_CENTRES):
+            for v in range(TILE_VECTORS):
+                scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u])
+        for f in range(table.n_words):
+            for u in range(STEP_CENTRES):
+                for v in range(TILE_VECTORS):
+                    scores[u * TILE_VECTORS + v] -= fsplat(centres[u * stride + f]) * fload(words + v * FLANES)
+            words += TILE_ROWS
 
 
-cdef inline void tile_norms(const float* tile, Py_ssize_t n_features, fvec* norms) noexcept nogil:
-    cdef Py_ssize_t f, v
-    cdef fvec value
-    for v in range(TILE_VECTORS):
-        norms[v] = fsplat(0)
-    for f in range(n_features):
-        for v in range(TILE_VECTORS):
-            value = fload(tile + f * TILE_ROWS + v * FLANES)
-            norms[v] += value * value
-
-
-cdef inline int search_tile(
-    const Table* table, const real** rows, Py_ssize_t count, float* tile, Found* found
-) noexcept nogil:
-    """Finds the nearest centres of up to TILE_ROWS rows. Returns 1 if a row has no finite distance."""
+cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count) noexcept nogil:
+    """Finds the nearest centres of the first `count` of `search.rows`. 1 if one has no finite distance."""
     cdef Py_ssize_t i, u, v, first = 0
-    cdef fvec scores[TILE_CENTRES * TILE_VECTORS]
+    cdef fvec scores[STEP_SCORES]
     cdef fvec best[TILE_VECTORS]
     cdef fvec second[TILE_VECTORS]
     cdef fvec nearest[TILE_VECTORS]
-    cdef fvec norms[TILE_VECTORS]
     cdef fvec score, upper, lower, index = fsplat(0)
     cdef float indices[TILE_ROWS]
     cdef unsigned long long settled = 0
+    cdef float* kept = search.scores
+    cdef Table local = table[0]  # the compiler cannot tell that vector stores leave the table alone
 
-    pack_tile(&table.frame, rows, count, tile)
+    pack_tile(&local, search, count, search.tile)
     for v in range(TILE_VECTORS):
         best[v], second[v], nearest[v] = fsplat(INFINITY), fsplat(INFINITY), fsplat(0)
-    while first < table.n_centres:
-        tile_scores(table, tile, first, scores)
-        for u in range(TILE_CENTRES):
+    while first < local.n_centres:
+        tile_scores(&local, search.tile, first, scores)
+        for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
                 score = scores[u * TILE_VECTORS + v]
+                fstore(kept + (first + u) * TILE_ROWS + v * FLANES, score)
                 nearest[v] = fwhere_less(score, best[v], index, nearest[v])
                 second[v] = fmin(second[v], fmax(score, best[v]))
                 best[v] = fmin(best[v], score)
             index += fsplat(1)
-        first += TILE_CENTRES
+        first += STEP_CENTRES
 
-    tile_norms(tile, table.frame.n_features, norms)
     for v in range(TILE_VECTORS):
-        upper = upper_bounds(best[v], norms[v], table.rounding)
-        lower = lower_bounds(second[v], norms[v], table.rounding)
-        fstore(found.upper + v * FLANES, upper)
-        fstore(found.lower + v * FLANES, lower)
+        upper = upper_bounds(&local, best[v], fload(search.tile + v * FLANES))
+        lower = lower_bounds(&local, second[v], fload(search.tile + v * FLANES))
+        fstore(&search.upper[v * FLANES], upper)
+        fstore(&search.lower[v * FLANES], lower)
         fstore(indices + v * FLANES, nearest[v])
         settled |= <unsigned long long>fless_bits(upper, lower) << (v * FLANES)
     for i in range(TILE_ROWS):
-        found.labels[i] = <int32_t>indices[i]
-    if table.overflowed:
+        search.labels[i] = <int32_t>indices[i]
+    if not local.longest < INFINITY:
         settled = 0
     if settled != (1ULL << <int>TILE_ROWS) - 1:
         for i in range(count):
-            if not (settled >> i) & 1 and settle(table, rows[i], found, i):
+            if not (settled >> i) & 1 and settle(table, search, i):
                 return 1
     return 0
 
 
-cdef inline int settle(const Table* table, const real* row, Found* found, Py_ssize_t i) noexcept nogil:
-    cdef double two_least[2]
-    cdef double scale = table.frame.scale
-    found.labels[i] = exact_nearest(row, table.centres, table.n_centres, table.frame.n_features, two_least)
-    found.upper[i] = <float>min(sqrt(two_least[0]) * scale * (1 + 1e-6) + 1e-15, 1e30)
-    found.lower[i] = <float>min(sqrt(two_least[1]) * scale * (1 - 1e-6), 1e18)
-    return found.labels[i] < 0
+cdef inline int settle(const Table* table, Search* search, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t j, d = table.frame.n_features
+    cdef float bar = score_beyond(table, search.tile[i], search.upper[i])
+    cdef double distance, best = INFINITY, second = INFINITY, scale = table.frame.scale
+    cdef int32_t label = -1
+    for j in range(table.n_centres):
+        if not search.scores[j * TILE_ROWS + i] > bar:
+            distance = squared_distance(search.rows[i], table.centres + j * d, d)
+            second = min(second, max(best, distance))
+            if distance < best:
+                best, label = distance, <int32_t>j
+    search.labels[i] = label
+    search.lower[i] = <float>min(sqrt(second) * scale * (1 - 1e-6), search.upper[i] if bar < INFINITY else 1e18)
+    search.upper[i] = upper_bound(table, best)
+    return label < 0
