@@ -1,14 +1,16 @@
 """Labels, distances and inertia of rows against fitted centres, a block at a time."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ccce._blocks import Workers, row_blocks
+from ccce._chunks import is_dask
 from ccce._kernels.clustering import measures, nearest
-from ccce.seeding._rows import Matrix, Weights, as_matrix, float_type, reject
+from ccce.seeding._rows import Matrix, Weights, as_matrix, check_matrix, float_type, reject
 
 Result = TypeVar("Result")
 
@@ -22,7 +24,7 @@ def _each_block(
 ) -> list[Result]:
     """Only a block is ever converted, so X may have any layout or live on disk."""
     centres = as_matrix(centres, common_type(X, centres))
-    block_rows = max(1536, 2**25 // ((len(centres) + 32) * (X.shape[1] + 8)))
+    block_rows = max(1536, 4 * len(centres), 2**25 // ((len(centres) + 32) * (X.shape[1] + 8)))
     with Workers(n_jobs) as workers:
         return workers.map(
             lambda block: function(block, as_matrix(X[block], centres.dtype), centres),
@@ -30,33 +32,67 @@ def _each_block(
         )
 
 
-def nearest_labels(X: NDArray[Any], centres: Matrix, n_jobs: int | None = 1) -> NDArray[np.int32]:
-    labels = np.empty(len(X), np.int32)
+def _lazily(function: Callable[..., Any], X: Any, centres: Matrix, meta: NDArray[Any], **layout: Any) -> Any:
+    # Bound here, or Dask would take the centres for an array to be chunked alongside X.
+    return X.map_blocks(partial(_on_chunk, function, centres.copy()), meta=meta, **layout)
 
-    def label(block: slice, rows: Matrix, centres: Matrix) -> None:
-        if not nearest.label(rows, centres, labels[block]):
-            reject(rows)
 
-    _each_block(label, X, centres, n_jobs)
+def _on_chunk(function: Callable[..., Any], centres: Matrix, chunk: Any) -> Any:
+    return function(check_matrix(chunk, min_rows=0), centres)
+
+
+def _label(rows: Matrix, centres: Matrix, labels: NDArray[np.int32]) -> NDArray[np.int32]:
+    if not nearest.label(rows, centres, labels):
+        reject(rows)
     return labels
 
 
-def all_distances(X: NDArray[Any], centres: Matrix, n_jobs: int | None = 1) -> Matrix:
-    distances = np.empty((len(X), len(centres)), common_type(X, centres))
+def nearest_labels(X: Any, centres: Matrix, n_jobs: int | None = 1) -> NDArray[np.int32]:
+    if is_dask(X):
+        return _lazily(nearest_labels, X, centres, np.empty(0, np.int32), drop_axis=1)
+    labels = np.empty(len(X), np.int32)
+    _each_block(lambda block, rows, centres: _label(rows, centres, labels[block]), X, centres, n_jobs)
+    return labels
+
+
+def all_distances(X: Any, centres: Matrix, n_jobs: int | None = 1) -> Matrix:
+    dtype = common_type(X, centres)
+    if is_dask(X):
+        return _lazily(all_distances, X, centres, np.empty((0, 0), dtype), chunks=(X.chunks[0], (len(centres),)))
+    distances = np.empty((len(X), len(centres)), dtype)
+    # Squares that float32 cannot hold, at either end, are taken in float64.
+    underflows = dtype == np.float32 and np.abs(centres).max() < 1e-12
 
     def measure(block: slice, rows: Matrix, centres: Matrix) -> None:
-        if not measures.distances(rows, centres, distances[block]):
+        if not underflows and measures.distances(rows, centres, distances[block]):
+            return
+        wide = np.empty((len(rows), len(centres)))
+        finite = measures.distances(rows.astype(np.float64), centres.astype(np.float64), wide)
+        if not finite or wide.max() > np.finfo(dtype).max:
             reject(rows)
+        distances[block] = wide
 
     _each_block(measure, X, centres, n_jobs)
     return distances
 
 
-def inertia(X: NDArray[Any], weights: Weights, centres: Matrix, n_jobs: int | None = 1) -> float:
-    def measure(block: slice, rows: Matrix, centres: Matrix) -> float:
-        labels = np.empty(len(rows), np.int32)
-        if not nearest.label(rows, centres, labels):
-            reject(rows)
-        return measures.errors(rows, None if weights is None else weights[block], centres, labels, None)
+class Tally(NamedTuple):
+    """What rows add up to once each is given to its nearest centre."""
 
-    return float(sum(_each_block(measure, X, centres, n_jobs)))
+    inertia: float
+    sums: Any = 0
+    masses: Any = 0
+
+
+def add_tallies(parts: Sequence[Tally]) -> Tally:
+    return Tally(*map(sum, zip(Tally(0.0), *parts, strict=True)))
+
+
+def tally(X: NDArray[Any], weights: Weights, centres: Matrix, n_jobs: int | None = 1, *, sums: bool = True) -> Tally:
+    def measure(block: slice, rows: Matrix, centres: Matrix) -> Tally:
+        labels = _label(rows, centres, np.empty(len(rows), np.int32))
+        own = None if weights is None else weights[block]
+        inertia = measures.errors(rows, own, centres, labels, None)
+        return Tally(inertia, *measures.cluster_sums(rows, own, labels, len(centres)) if sums else ())
+
+    return add_tallies(_each_block(measure, X, centres, n_jobs))

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from ccce._blocks import Workers
 from ccce._checks import check_integer
 from ccce.cluster._consensus import consensus
-from ccce.cluster._kmeans import check_features, progress
+from ccce.cluster._estimator import check_features, progress
 from ccce.cluster._lloyd import run_lloyd
 from ccce.cluster._start import starting_centres
 from ccce.seeding._rows import (
@@ -87,7 +87,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         Each run's number of clusters is drawn from this range, ends included. None means √n/2 to √n.
     seeder : seeder, callable or str, default="random"
         What starts each run, as ``init`` of :class:`KMeans`. Runs are never refined: they are meant to differ.
-    max_iter : int, default=10
+    lloyd_steps : int, default=10
         The most Lloyd iterations per run.
     verbose : bool, default=False
         Show a progress bar.
@@ -122,7 +122,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         n_partitions: int = 50,
         cluster_range: tuple[int, int] | None = None,
         seeder: Any = "random",
-        max_iter: int = 10,
+        lloyd_steps: int = 10,
         verbose: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -131,7 +131,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         self.n_partitions = n_partitions
         self.cluster_range = cluster_range
         self.seeder = seeder
-        self.max_iter = max_iter
+        self.lloyd_steps = lloyd_steps
         self.verbose = verbose
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -176,7 +176,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
                 seeder=self.seeder,
                 random_state=rng,
                 sample_weight=weights,
-                max_iter=check_integer("max_iter", self.max_iter),
+                max_iter=check_integer("lloyd_steps", self.lloyd_steps),
                 n_jobs=self.n_jobs,
                 on_partition=advance,
             )

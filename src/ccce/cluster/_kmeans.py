@@ -1,58 +1,35 @@
 """The KMeans estimator."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ccce._blocks import Workers
 from ccce._checks import check_choice, check_integer, check_number, check_weights
-from ccce.cluster._assign import all_distances, inertia, nearest_labels
+from ccce._chunks import is_dask
+from ccce.cluster._assign import all_distances, nearest_labels, tally
+from ccce.cluster._chunked import ChunkedRows, needs_chunks
+from ccce.cluster._estimator import check_features, progress
 from ccce.cluster._lloyd import Solution, run_lloyd
 from ccce.cluster._refine import refine
 from ccce.cluster._start import starting_centres
 from ccce.seeding import Seeder
 from ccce.seeding._rows import (
     MOST_CLUSTERS,
+    Matrix,
     Rows,
     as_matrix,
     check_enough_rows,
-    check_matrix,
     new_seed,
     scaled_weights,
 )
-
-
-def check_features(estimator: Any, X: Any, *, reset: bool) -> NDArray[Any]:
-    """The rows, with their number of features and any column names recorded or compared."""
-    # scikit-learn's check takes longer than a small prediction, and a bare array has no names.
-    bare = type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_")
-    matrix = check_matrix(X, min_rows=int(reset))
-    if bare and reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif not bare or X.shape[1] != estimator.n_features_in_:
-        validate_data(estimator, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True)
-    return matrix
-
-
-@contextmanager
-def progress(verbose: int, description: str, total: int | None = None) -> Iterator[Callable[[], Any] | None]:
-    """Yields the function that advances a progress bar, or None when there is no bar."""
-    if not verbose:
-        yield None
-        return
-    from tqdm.auto import tqdm
-
-    # tqdm's monitor is a thread that would outlive the fit.
-    with type("Bar", (tqdm,), {"monitor_interval": 0})(desc=description, total=total) as bar:
-        yield bar.update
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -156,9 +133,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not isinstance(self.verbose, Integral | np.bool_):
             raise ValueError(f"verbose must be a boolean or an integer, got {self.verbose!r}.")
 
+    def _draws(self) -> bool:
+        return isinstance(self.init, str) or callable(self.init) or self._refines()
+
     def _count_starts(self) -> int:
         named = isinstance(self.init, str)
-        if not (named or callable(self.init) or self._refines()):
+        if not self._draws():
             return 1
         if self.n_init != "auto":
             return int(self.n_init)
@@ -172,16 +152,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             return isinstance(self.init, str) and self.init == "auto"
         return bool(self.refine)
 
-    def _solve(self, rows: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
-        """One start, and its inertia."""
+    def _start(self, rows: Rows, rng: np.random.Generator) -> Matrix:
         centres = starting_centres(self.init, rows, int(self.n_clusters), rng)
-        tolerance = self.tol * rows.variance if self.tol else 0.0
         if self._refines() and self.n_clusters > 1:
             with progress(self.verbose, "Refining") as advance:
                 centres = refine(rows, centres, rng, advance)
+        return centres
+
+    def _solve_in_memory(self, rows: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
+        tolerance = self.tol * rows.variance if self.tol else 0.0
+        centres = self._start(rows, rng)
         with progress(self.verbose, "Lloyd") as advance:
             solution = run_lloyd(rows, centres, int(self.max_iter), tolerance, advance)
         return rows.errors(solution.centres, solution.labels), solution
+
+    def _solve_in_chunks(self, rows: ChunkedRows, sample: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
+        centres, tolerance = self._start(sample, rng), self.tol * rows.variance
+        if self._refines():
+            # Iterations on the sample cost no pass.
+            centres = run_lloyd(sample, centres, int(self.max_iter), tolerance / 10).centres
+        with progress(self.verbose, "Lloyd") as advance:
+            return rows.run_lloyd(np.array(centres), int(self.max_iter), tolerance, advance)
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres.
@@ -201,15 +192,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             The fitted estimator.
         """
         self._check_parameters()
-        matrix = check_features(self, X, reset=True)
-        check_enough_rows(len(matrix), self.n_clusters)
-        weights, weight_unit = scaled_weights(sample_weight, len(matrix))
+        matrix = check_features(self, X, reset=True, allow_dask=True)
         rng = np.random.default_rng(new_seed(self.random_state))
         with Workers(self.n_jobs) as workers:
-            rows = Rows(as_matrix(matrix), weights, workers)
-            starts = (self._solve(rows, rng) for _ in range(self._count_starts()))
-            error, solution = min(starts, key=lambda start: start[0])
-        self.cluster_centers_, self.labels_, self.n_iter_, n_empty = solution
+            if chunked := needs_chunks(matrix):
+                chunks = ChunkedRows(matrix, sample_weight, int(self.n_clusters), workers)
+                no_rows = Rows(as_matrix(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers)
+                solve = partial(self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows)
+                weight_unit = chunks.weight_unit
+            else:
+                check_enough_rows(len(matrix), self.n_clusters)
+                weights, weight_unit = scaled_weights(sample_weight, len(matrix))
+                solve = partial(self._solve_in_memory, Rows(as_matrix(matrix), weights, workers))
+            error, solution = min((solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0])
+        self.cluster_centers_, labels, self.n_iter_, n_empty = solution
+        self.labels_ = nearest_labels(matrix, solution.centres, self.n_jobs) if chunked else labels
         self.inertia_ = error * weight_unit
         if n_empty:
             warnings.warn(
@@ -220,10 +217,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         return self
 
-    def _check_input(self, X: ArrayLike) -> NDArray[Any]:
+    def _check_input(self, X: ArrayLike) -> Any:
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        return check_features(self, X, reset=False)
+        return check_features(self, X, reset=False, allow_dask=True)
 
     def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """Fit, and return ``labels_``."""
@@ -244,8 +241,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X."""
         matrix = self._check_input(X)
+        if is_dask(matrix):
+            return -ChunkedRows(matrix, sample_weight, 1, Workers(1)).inertia(self.cluster_centers_)
         weights = None if sample_weight is None else check_weights(sample_weight, len(matrix))
-        return -inertia(matrix, weights, self.cluster_centers_, self.n_jobs)
+        return -tally(matrix, weights, self.cluster_centers_, self.n_jobs, sums=False).inertia
 
     @property
     def _n_features_out(self) -> int:

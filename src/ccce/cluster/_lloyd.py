@@ -50,8 +50,8 @@ def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
     return np.concatenate(arrange(np.arange(len(centres), dtype=np.int32)))
 
 
-def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int) -> Indices:
-    """Up to ``count`` rows of positive weight that are farthest from their centres, farthest first."""
+def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int) -> tuple[Indices, NDArray[np.float64]]:
+    """Up to ``count`` rows of positive weight that are farthest from their centres, and those distances²."""
     distances = np.empty(len(labels))
     rows.errors(centres, labels, distances)
     if rows.weights is not None:
@@ -59,7 +59,8 @@ def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: in
     worst = np.argpartition(distances, -count)[-count:] if count < len(labels) else np.arange(len(labels))
     worst = worst[np.argsort(-distances[worst], kind="stable")]
     # The mean of equal rows can miss them by rounding, which is no reason to split them.
-    return worst[np.sqrt(distances[worst]) > 1e-11 * np.abs(rows.X[worst]).max(axis=1)]
+    worst = worst[np.sqrt(distances[worst]) > 1e-11 * np.abs(rows.X[worst]).max(axis=1)]
+    return worst, distances[worst]
 
 
 def _new_state(rows: Rows, centres: Matrix) -> Any:
@@ -97,7 +98,7 @@ def run_lloyd(
         if on_iteration is not None:
             on_iteration()
         if state.n_empty:
-            donors = worst_rows(rows, centres, state.labels, state.n_empty)
+            donors, _ = worst_rows(rows, centres, state.labels, state.n_empty)
             state.refill(donors)
             if len(donors):
                 continue

@@ -6,7 +6,7 @@ import numpy as np
 
 from ccce._checks import check_choice
 from ccce.seeding import GreedyCoreset, KMeansPlusPlus, RandomRows, Seeder
-from ccce.seeding._rows import Matrix, Rows
+from ccce.seeding._rows import Matrix, Rows, check_not_tiny
 
 _NAMED_SEEDERS: dict[str, Seeder] = {
     "auto": GreedyCoreset(),
@@ -17,6 +17,7 @@ _NAMED_SEEDERS: dict[str, Seeder] = {
 
 def starting_centres(init: Any, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Matrix:
     """``init`` is a name, a seeder, a callable as scikit-learn takes it, or the centres themselves."""
+    check_not_tiny(rows.X)
     if isinstance(init, str):
         init = _NAMED_SEEDERS[check_choice("init", init, _NAMED_SEEDERS)]
     if isinstance(init, Seeder):

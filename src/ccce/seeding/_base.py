@@ -17,6 +17,7 @@ from ccce.seeding._rows import (
     as_matrix,
     check_enough_rows,
     check_matrix,
+    check_not_tiny,
     new_seed,
     scaled_weights,
 )
@@ -62,6 +63,7 @@ class Seeder(BaseEstimator, ABC):
         matrix = as_matrix(check_matrix(X))
         n_clusters = check_integer("n_clusters", n_clusters, high=MOST_CLUSTERS)
         check_enough_rows(len(matrix), n_clusters)
+        check_not_tiny(matrix)
         weights, _ = scaled_weights(sample_weight, len(matrix))
         with Workers(self.n_jobs) as workers:
             rows = Rows(matrix, weights, workers)

@@ -3,62 +3,71 @@
 import warnings
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ccce._blocks import Workers, row_blocks
-from ccce._kernels.clustering import farthest
-from ccce.seeding._rows import Indices, Rows, as_matrix, check_matrix
+from ccce._kernels.clustering import farthest, linkage
+from ccce.seeding._rows import Indices, Matrix, Rows, as_matrix, check_matrix, check_not_tiny
+from ccce.seeding._steps import draw_by_weight
 
 # Both in multiply-adds. The budget is a few hundred passes over the rows, plus a blink.
 _BUDGET, _BUDGET_PER_VALUE = 2e9, 500
 _ANNOUNCED_WORK = 5e11
 _WORK_PER_ROUND = 2e9
 _MOST_HOPS = 8
+_ROWS_FOR_MIDDLE = 512
 
 
 class _Search:
     """Starts from a good pair, then compares only rows whose radii about a middle point could beat it."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+        self.rows = Rows(rows.X, None, rows.workers)
         self.best, self.pair = 0.0, (0, 0)
         X = rows.X
-        sample = X[:: max(1, len(X) // 1024)]
+        check_not_tiny(X)
+        sample = draw_by_weight(rows, _ROWS_FOR_MIDDLE, np.random.default_rng(0))
         with np.errstate(all="ignore"):
-            middle = sample.mean(axis=0, dtype=np.float64).astype(X.dtype)
-        radii = rows.squared_distances(middle)
-        # The farthest rows from the middle are a cheap place to look for a good pair.
-        bar = np.quantile(
-            radii[:: max(1, len(X) // 4096)], 1 - min(1, max(0.02, 512 / len(X))), method="lower"
-        )
-        self._hop(np.flatnonzero(radii >= bar), int(radii.argmax()))
+            radii = self.rows.squared_distances(X[sample].mean(axis=0, dtype=np.float64).astype(X.dtype))
+        if rows.weights is not None:
+            radii[rows.weights == 0] = -1
+        self.pair = (outermost := int(radii.argmax()), outermost)
+        # The rows farthest from the middle are a cheap place to look for a good pair.
+        bar = np.sort(radii[sample])[-8] if len(X) > 4096 else 0
+        self._hop(np.flatnonzero(radii >= bar))
         kept = np.flatnonzero(radii >= self._least_radius(radii))
-        kept, radii = kept, radii[kept]
         if len(kept) > 256:
-            self._hop(kept, self.pair[0])
+            # Copies of a row tie, and no bound separates ties.
+            kept = linkage.find_signatures(X.view(np.int32), kept)[0]
+        radii = radii[kept]
+        if len(kept) > 256:
+            self._hop(kept)
             # About the pair's midpoint, radii often rule out more.
-            ends = X[list(self.pair)]
-            others = self._subset(kept).squared_distances(ends[0] / 2 + ends[1] / 2)
+            others = self._distances(kept, X[self.pair[0]] / 2 + X[self.pair[1]] / 2)
             survives = (others >= self._least_radius(others)) & (radii >= self._least_radius(radii))
-            kept, radii, others = kept[survives], radii[survives], others[survives]
-            radii = min(radii, others, key=lambda squared: np.sqrt(squared).sum())
+            kept = kept[survives]
+            radii = min(radii[survives], others[survives], key=lambda squared: np.sqrt(squared).sum())
         order = np.argsort(-radii)
         self.order, self.radii = kept[order], np.sqrt(radii[order])
 
-    def _subset(self, kept: Indices) -> Rows:
-        whole = len(kept) == len(self.rows.X)
-        return self.rows if whole else Rows(self.rows.X.take(kept, axis=0), None, self.rows.workers)
+    def _distances(self, kept: Indices, point: Matrix) -> NDArray[np.float64]:
+        if len(kept) > len(self.rows.X) // 8:
+            return self.rows.squared_distances(point)[kept]
+        return Rows(self.rows.X.take(kept, axis=0), None, self.rows.workers).squared_distances(point)
 
-    def _least_radius(self, squared_radii: np.ndarray) -> float:
-        return max(0.0, self.best**0.5 * (1 - 1e-9) - float(squared_radii.max()) ** 0.5) ** 2
+    def _least_radius(self, squared_radii: NDArray[np.float64]) -> float:
+        return max(0.0, self._reach - float(squared_radii.max()) ** 0.5) ** 2
 
-    def _hop(self, kept: Indices, row: int) -> None:
+    @property
+    def _reach(self) -> float:
+        """Two radii that sum to less cannot match the best pair, even by rounding."""
+        return self.best**0.5 * (1 - 1e-9)
+
+    def _hop(self, kept: Indices) -> None:
         """Moves to the farthest row for as long as that lengthens the pair."""
-        if len(kept) > len(self.rows.X) // 4:
-            kept = np.arange(len(self.rows.X))
-        subset = self._subset(kept)
+        row = self.pair[0]
         for _ in range(_MOST_HOPS):
-            distances = subset.squared_distances(self.rows.X[row])
+            distances = self._distances(kept, self.rows.X[row])
             position = distances.argmax()
             if distances[position] <= self.best:
                 return
@@ -71,7 +80,7 @@ class _Search:
 
     def _partners(self) -> Indices:
         """For each row in order, how many of those before it are far enough out to matter."""
-        reach = np.searchsorted(-self.radii, self.radii - self.best**0.5 * (1 - 1e-9), side="right")
+        reach = np.searchsorted(-self.radii, self.radii - self._reach, side="right")
         return np.minimum(reach, np.arange(len(reach)))
 
     def work(self) -> float:
@@ -88,10 +97,10 @@ class _Search:
             )
 
         for outer in row_blocks(len(self.order), strip):
-            if not self.best or 2 * self.radii[outer.start] < self.best**0.5 * (1 - 1e-9):
+            if not self.best or 2 * self.radii[outer.start] < self._reach:
                 break
             inner_rows = max(48, int(_WORK_PER_ROUND / 16 / strip / (X.shape[1] + 4)))
-            least = self.best**0.5 * (1 - 1e-9) - self.radii[outer.start]
+            least = self._reach - self.radii[outer.start]
             stop = len(self.radii) - int(np.searchsorted(self.radii[::-1], least))
             starts = range(outer.start, stop, inner_rows)
             for found in self.rows.workers.map(compare, [(outer, slice(i, i + inner_rows)) for i in starts]):
@@ -100,15 +109,10 @@ class _Search:
 
 def far_pair(rows: Rows) -> Indices:
     """The farthest pair of positive weight, or past the work budget a good one. One row if all are equal."""
-    kept = None
-    if rows.weights is not None and not rows.weights.all():
-        rows.check_finite()
-        kept = np.flatnonzero(rows.weights)
-    search = _Search(Rows(rows.X if kept is None else rows.X[kept], None, rows.workers))
+    search = _Search(rows)
     if search.work() <= _BUDGET + _BUDGET_PER_VALUE * rows.X.size:
         search.finish()
-    pair = np.array(search.pair if search.best else [0], np.intp)
-    return pair if kept is None else kept[pair]
+    return np.array(search.pair if search.best else search.pair[:1], np.intp)
 
 
 def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]:
@@ -132,7 +136,7 @@ def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]
 
     Examples
     --------
-    >>> from ccce import farthest_pair
+    >>> from ccce import farthest, linkage_pair
     >>> farthest_pair([[1.0, 1.0], [0.0, 0.0], [3.0, 4.0]])
     (1, 2)
     """

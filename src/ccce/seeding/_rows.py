@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from mmap import mmap
 from numbers import Integral
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from sklearn.utils import check_array, check_random_state
 
 from ccce._blocks import Workers, row_blocks
 from ccce._checks import check_weights
+from ccce._chunks import is_dask
 from ccce._kernels.clustering import measures, nearest
 
 Matrix = NDArray[np.floating]
@@ -19,6 +21,7 @@ Weights = NDArray[np.float64] | None
 
 MOST_CLUSTERS = 1_000_000
 _BLOCK_VALUES = 1 << 19
+_TINY = 1e-140
 
 
 def float_type(dtype: Any) -> type[np.floating]:
@@ -28,7 +31,9 @@ def float_type(dtype: Any) -> type[np.floating]:
 
 def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
     """A dense 2-D numeric array, copied only if it was none. The kernels find NaN as they pass."""
-    if np.ma.is_masked(X):
+    if is_dask(X):
+        raise TypeError("Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample.")
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("X has masked values, which k-means cannot use. Fill or drop them first.")
     plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
     if plain and X.ndim == 2 and len(X) >= min_rows and X.shape[1]:
@@ -37,6 +42,12 @@ def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
     if X.dtype.kind in "mM":
         raise ValueError(f"X holds {X.dtype} values. Convert them to numbers first.")
     return np.asarray(X)
+
+
+def is_on_disk(X: object) -> bool:
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap)
 
 
 def as_matrix(X: NDArray[Any], dtype: Any = None) -> Matrix:
@@ -57,6 +68,14 @@ def scaled_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[Weight
 def check_enough_rows(n_rows: int, n_clusters: int) -> None:
     if n_rows < n_clusters:
         raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
+
+
+def check_not_tiny(X: Matrix) -> None:
+    """Refuses rows whose squared differences would all vanish. A glance at a few clears ordinary data."""
+    if X.itemsize == 4 or not len(X) or abs(X[0, 0]) >= _TINY:
+        return
+    if 0 < np.abs(X[:: 1 + len(X) // 16]).max() < _TINY and max(X.max(), -X.min()) < _TINY:
+        raise ValueError("X has values too small: their squared distances underflow. Rescale X.")
 
 
 def reject(X: NDArray[Any]) -> NoReturn:
@@ -105,22 +124,23 @@ class Rows:
         if not all(self.workers.map(lambda block: nearest.is_finite(self.X[block]), self.blocks)):
             reject(self.X)
 
-    def moments(self, origin: Matrix) -> NDArray[np.float64]:
-        """Σ w·(x - origin) and Σ w·(x - origin)² per feature."""
+    @cached_property
+    def mean_and_variance(self) -> tuple[NDArray[np.float64], float]:
+        """Each feature's mean, and the features' mean variance."""
+        origin = self.X[0 if self.weights is None else self.weights.argmax()]
         parts = self.workers.map(
             lambda block: measures.moments(self.X[block], self.weights_of(block), origin), self.blocks
         )
         with np.errstate(all="ignore"):
-            totals: NDArray[np.float64] = sum(parts[1:], parts[0])
-        if not np.isfinite(totals).all():
+            first, second = sum(parts[1:], parts[0]) / self.mass
+            variance = float((second - first * first).sum()) / len(first)
+        if not abs(variance) < np.inf:
             reject(self.X)
-        return totals
+        return origin + first, max(0.0, variance)
 
-    @cached_property
+    @property
     def variance(self) -> float:
-        """The features' mean variance."""
-        first, second = self.moments(self.X[0 if self.weights is None else self.weights.argmax()]) / self.mass
-        return max(0.0, float(((second - first * first) / len(first)).sum()))
+        return self.mean_and_variance[1]
 
     def errors(
         self, centres: Matrix, labels: NDArray[np.int32] | None = None, out: NDArray[np.float64] | None = None

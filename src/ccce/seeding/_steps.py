@@ -1,12 +1,10 @@
 """A growing set of seeds, and the steps that extend it."""
 
-from mmap import mmap
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ccce._kernels.clustering import greedy, potential, sampling
-from ccce.seeding._rows import Indices, Matrix, Rows, new_seed, reject
+from ccce.seeding._rows import Indices, Matrix, Rows, is_on_disk, new_seed, reject
 
 
 def draw_by_weight(rows: Rows, size: int, rng: np.random.Generator) -> Indices:
@@ -15,10 +13,7 @@ def draw_by_weight(rows: Rows, size: int, rng: np.random.Generator) -> Indices:
 
 def _spare_bytes(X: Matrix) -> int:
     """Room for a compact image of the rows: well below a copy, and next to none if they live on disk."""
-    owner: object = X
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return 2**22 if isinstance(owner, mmap) else max(2**22, 44 * len(X), min(int(0.6 * X.nbytes), 2**32))
+    return 2**22 if is_on_disk(X) else max(2**22, 44 * len(X), min(int(0.6 * X.nbytes), 2**32))
 
 
 class Seeds:

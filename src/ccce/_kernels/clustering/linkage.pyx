@@ -17,25 +17,26 @@ import numpy as np
 cdef double TIE = 1e-12
 
 
-def find_signatures(const int32_t[:, ::1] partitions):
-    """The first row with each distinct signature, and each row's index among those."""
-    cdef Py_ssize_t i, m, n = partitions.shape[0], width = partitions.shape[1], count = 0
-    cdef uint64_t code, mask = (<uint64_t>1 << (2 * int(n)).bit_length()) - 1
+def find_signatures(const int32_t[:, ::1] table, const Py_ssize_t[::1] rows=None):
+    """Among `rows`, or all: the first row with each distinct content, and each row's index among those."""
+    cdef bint all_rows = rows is None
+    cdef Py_ssize_t i, m, row, n = table.shape[0] if all_rows else rows.shape[0], width = table.shape[1], count = 0
+    cdef uint64_t code, mask = (<uint64_t>1 << (3 * int(n) // 2).bit_length()) - 1
     firsts, inverse = np.empty(n, np.intp), np.empty(n, np.intp)
     cdef Py_ssize_t[::1] first_view = firsts, inverse_view = inverse, slots = np.zeros(mask + 1, np.intp)
     with nogil:
         for i in range(n):
-            code = 0
+            row, code = i if all_rows else rows[i], 0
             for m in range(width):
-                code = (code + <uint32_t>partitions[i, m]) * 0x9E3779B97F4A7C15ULL
+                code = (code + <uint32_t>table[row, m]) * 0x9E3779B97F4A7C15ULL
                 code ^= code >> 32
             code &= mask
             while slots[code] and memcmp(
-                &partitions[i, 0], &partitions[first_view[slots[code] - 1], 0], width * sizeof(int32_t)
+                &table[row, 0], &table[first_view[slots[code] - 1], 0], width * sizeof(int32_t)
             ):
                 code = (code + 1) & mask
             if not slots[code]:
-                first_view[count] = i
+                first_view[count] = row
                 count += 1
                 slots[code] = count
             inverse_view[i] = slots[code] - 1
