@@ -40,8 +40,7 @@ def aligned_chunks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
         if column.shape[:1] != X.shape[:1]:
             raise ValueError(f"{name} has shape {column.shape}, but X has {X.shape[0]} rows.")
         chunks = (X.chunks[0], *column.shape[1:])
-        column = column.rechunk(chunks) if is_dask(column) else da.from_array(column, chunks=chunks)
-        parts.append(column.to_delayed().ravel())
+        parts.append((da.rechunk if is_dask(column) else da.from_array)(column, chunks).to_delayed().ravel())
     return [chunk for size, chunk in zip(X.chunks[0], zip(*parts, strict=True), strict=True) if size]
 
 

@@ -20,8 +20,12 @@ cdef Py_ssize_t n_classes(const Model* model) noexcept nogil
 cdef size_t work_size(const Model* model) noexcept nogil
 
 # profile: (n_models, n_classes); out: (n_classes,)
-cdef int predict_proba_one_f64(const Model* model, const double* profile, double* out, void* work) noexcept nogil
-cdef int predict_proba_one_f32(const Model* model, const float* profile, float* out, void* work) noexcept nogil
+cdef int predict_proba_one_f64(
+    const Model* model, const double* profile, double* out, void* work
+) noexcept nogil
+cdef int predict_proba_one_f32(
+    const Model* model, const float* profile, float* out, void* work
+) noexcept nogil
 
 # profiles: (n_rows, n_models, n_classes); out: (n_rows, n_classes). They stop at the first bad row.
 cdef int predict_proba_f64(
@@ -29,4 +33,16 @@ cdef int predict_proba_f64(
 ) noexcept nogil
 cdef int predict_proba_f32(
     const Model* model, const float* profiles, Py_ssize_t n_rows, float* out, void* work
+) noexcept nogil
+
+# rows: (n_rows, n_features); centres: (n_centres, n_features); labels and squared_distances: (n_rows,).
+# The first centre wins a tie. squared_distances may be NULL. One work size serves both precisions.
+cdef size_t nearest_work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil
+cdef int nearest_centres_f64(
+    const double* rows, Py_ssize_t n_rows, const double* centres, Py_ssize_t n_centres, Py_ssize_t n_features,
+    int32_t* labels, double* squared_distances, void* work,
+) noexcept nogil
+cdef int nearest_centres_f32(
+    const float* rows, Py_ssize_t n_rows, const float* centres, Py_ssize_t n_centres, Py_ssize_t n_features,
+    int32_t* labels, float* squared_distances, void* work,
 ) noexcept nogil

@@ -1,8 +1,23 @@
 """The public Cython API. It is compiled for the baseline, and reaches the CPU's variant through pointers."""
 
+from libc.stdint cimport INT32_MAX, int32_t
+
 from ccce._kernels.fusion.handle cimport PROBABILITIES, Handle, Job
 
+from ccce import _kernels
 from ccce.serving import Scorer
+
+ctypedef int (*NearestCentres)(
+    const void*, Py_ssize_t, const void*, Py_ssize_t, Py_ssize_t, int32_t*, void*, void*
+) noexcept nogil
+ctypedef size_t (*WorkSize)(Py_ssize_t, Py_ssize_t) noexcept nogil
+
+cdef object nearest_f64 = _kernels.compiled("nearest", "f64", _kernels.variant)
+cdef object nearest_f32 = _kernels.compiled("nearest", "f32", _kernels.variant)
+cdef NearestCentres search_f64 = <NearestCentres><size_t>nearest_f64.row_function_address()
+cdef NearestCentres search_f32 = <NearestCentres><size_t>nearest_f32.row_function_address()
+cdef WorkSize work_size_f64 = <WorkSize><size_t>nearest_f64.work_size_address()
+cdef WorkSize work_size_f32 = <WorkSize><size_t>nearest_f32.work_size_address()
 
 
 cdef const Model* borrow(object scorer) except NULL:
@@ -34,11 +49,15 @@ cdef int score(
     return handle.score(handle, &job, work)
 
 
-cdef int predict_proba_one_f64(const Model* model, const double* profile, double* out, void* work) noexcept nogil:
+cdef int predict_proba_one_f64(
+    const Model* model, const double* profile, double* out, void* work
+) noexcept nogil:
     return score(model, profile, False, 1, out, work)
 
 
-cdef int predict_proba_one_f32(const Model* model, const float* profile, float* out, void* work) noexcept nogil:
+cdef int predict_proba_one_f32(
+    const Model* model, const float* profile, float* out, void* work
+) noexcept nogil:
     return score(model, profile, True, 1, out, work)
 
 
@@ -52,3 +71,42 @@ cdef int predict_proba_f32(
     const Model* model, const float* profiles, Py_ssize_t n_rows, float* out, void* work
 ) noexcept nogil:
     return score(model, profiles, True, n_rows, out, work)
+
+
+cdef size_t nearest_work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
+    if n_centres < 1 or n_features < 1:
+        return 0
+    return max(work_size_f64(n_centres, n_features), work_size_f32(n_centres, n_features))
+
+
+cdef int find_nearest(
+    NearestCentres search, const void* rows, Py_ssize_t n_rows, const void* centres, Py_ssize_t n_centres,
+    Py_ssize_t n_features, int32_t* labels, void* squared_distances, void* work,
+) noexcept nogil:
+    if n_rows < 0 or not 0 < n_centres <= INT32_MAX or n_features < 1:
+        return BAD_ARGUMENT
+    if n_rows == 0:
+        return OK
+    if rows == NULL or centres == NULL or labels == NULL or work == NULL:
+        return BAD_ARGUMENT
+    if search(rows, n_rows, centres, n_centres, n_features, labels, squared_distances, work):
+        return BAD_VALUE
+    return OK
+
+
+cdef int nearest_centres_f64(
+    const double* rows, Py_ssize_t n_rows, const double* centres, Py_ssize_t n_centres, Py_ssize_t n_features,
+    int32_t* labels, double* squared_distances, void* work,
+) noexcept nogil:
+    return find_nearest(
+        search_f64, rows, n_rows, centres, n_centres, n_features, labels, squared_distances, work
+    )
+
+
+cdef int nearest_centres_f32(
+    const float* rows, Py_ssize_t n_rows, const float* centres, Py_ssize_t n_centres, Py_ssize_t n_features,
+    int32_t* labels, float* squared_distances, void* work,
+) noexcept nogil:
+    return find_nearest(
+        search_f32, rows, n_rows, centres, n_centres, n_features, labels, squared_distances, work
+    )

@@ -120,7 +120,7 @@ def place_columns(outputs: Sequence[NDArray], columns: Sequence[NDArray], n_clas
     if not knows.all():
         answers = (knows & ~np.isnan(profiles)).sum(axis=1)
         opinion = np.nansum(profiles, axis=1) / np.maximum(answers, 1)
-        for model in np.flatnonzero(~knows.all(axis=1)):
+        for model in np.flatnonzero(~knows.all(axis=1)).tolist():
             borrowed = np.clip(opinion * ~knows[model], 0, 1)
             share = borrowed.sum(axis=1, keepdims=True)
             own = profiles[:, model]

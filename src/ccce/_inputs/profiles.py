@@ -112,8 +112,8 @@ def _read(
         return stack(X, fitted_names, ["proba"] * len(X), classes)
     if isinstance(X, list | tuple):
         raise ValueError(
-            "X is a list, so its axes are ambiguous. Use stack_outputs(X) for a list with one output for each "
-            "model, or np.asarray(X) for a list of rows of shape (n_models, n_classes)."
+            "X is a list, so its axes are ambiguous. Use stack_outputs(X) for a list with one output for "
+            "each model, or np.asarray(X) for a list of rows of shape (n_models, n_classes)."
         )
     if not is_dask(X) and headers(X) is not None:
         if getattr(X.columns, "nlevels", 1) == 1:
@@ -145,8 +145,8 @@ def _check_score_columns(scores: NDArray, classes: Any, fitting: bool) -> None:
         )
     if fitting and scores.shape[1] > 1 and scores.size and bool((abs(scores.sum(axis=1) - 1) < 2e-3).all()):
         raise ValueError(
-            f"X has shape {scores.shape} and its rows sum to 1, so it is ambiguous: it looks like one model's "
-            "probabilities, not one column of scores for each model. Pass X[:, None, :] for one model, or "
+            f"X has shape {scores.shape} and its rows sum to 1, so it is ambiguous: it looks like one "
+            "model's probabilities, not one column of scores for each model. Pass X[:, None, :] for one model, or "
             "stack_outputs(list(X.T)) for several."
         )
 
@@ -172,8 +172,8 @@ def _match_names(
 ) -> tuple[tuple[str, ...], list[Any]]:
     if fitted is None:
         raise ValueError(
-            "X names its models, but the combiner was fitted on unnamed ones, so they cannot be matched. Fit on "
-            "named outputs, or pass stack_outputs(X) with the models in their fitted order."
+            "X names its models, but the combiner was fitted on unnamed ones, so they cannot be matched. "
+            "Fit on named outputs, or pass stack_outputs(X) with the models in their fitted order."
         )
     if unknown := sorted(set(names) - set(fitted)):
         raise ValueError(f"Unknown models {unknown}: the combiner was fitted on {list(fitted)}.")

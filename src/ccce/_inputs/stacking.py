@@ -90,8 +90,8 @@ def _place(output: Output, classes: NDArray | None, n_classes: int) -> tuple[NDA
     if output.labels is None or classes is None:
         if n_columns != n_classes:
             raise ValueError(
-                f"The output of {output.what} has {n_columns} class columns, but {n_classes} are needed. Pass "
-                "frames whose columns are the labels, or name every class with classes=."
+                f"The output of {output.what} has {n_columns} class columns, but {n_classes} are needed. "
+                "Pass frames whose columns are the labels, or name every class with classes=."
             )
         return output.values, None
     places = positions(output.labels, classes, f"The output of {output.what}", by_text=not output.hard)
@@ -105,6 +105,6 @@ def _place(output: Output, classes: NDArray | None, n_classes: int) -> tuple[NDA
 def check_sorted(classes: NDArray | None, what: str) -> None:
     if classes is not None and (classes[1:] < classes[:-1]).any():
         raise ValueError(
-            f"classes is not sorted, so the order of the unlabelled columns of {what} is ambiguous. Put both in "
-            "sorted label order, or pass frames whose columns are the labels."
+            f"classes is not sorted, so the order of the unlabelled columns of {what} is ambiguous. "
+            "Put both in sorted label order, or pass frames whose columns are the labels."
         )

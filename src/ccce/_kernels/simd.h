@@ -15,6 +15,7 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define CCCE_INLINE static inline __attribute__((always_inline, unused))
 #define ccce_prefetch(address) __builtin_prefetch(address)
+typedef uint32_t __attribute__((may_alias)) ccce_float_bits;
 #define ccce_lowest_bit(bits) __builtin_ctz(bits)
 #if defined(__AVX512F__)
 #define CCCE_VECTOR_BYTES 64
@@ -31,6 +32,7 @@
 #else
 #define CCCE_INLINE static __forceinline
 #define ccce_prefetch(address) ((void)0)
+typedef uint32_t ccce_float_bits;
 #define ccce_lowest_bit(bits) 0 /* of one lane */
 #define CCCE_VECTOR_BYTES 0
 #endif

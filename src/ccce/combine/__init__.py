@@ -6,6 +6,7 @@ from ccce.combine._fuzzy import FuzzyIntegral
 from ccce.combine._greedy import GreedySelection
 from ccce.combine._log_pool import LogPool
 from ccce.combine._lookup import BehaviorKnowledgeSpace, NaiveBayes
+from ccce.combine._soft import SoftCCCE
 from ccce.combine._stacking import Stacking
 from ccce.combine._templates import DecisionTemplates, DempsterShafer
 
@@ -21,5 +22,6 @@ __all__ = [
     "LogPool",
     "MajorityVote",
     "NaiveBayes",
+    "SoftCCCE",
     "Stacking",
 ]

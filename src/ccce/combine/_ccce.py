@@ -211,7 +211,7 @@ class CCCE(ExplainedCombiner):
         """Partitions never see a label, so all folds share them."""
         n_rows, n_models, n_classes = rows.profiles.shape
         folds = np.empty(n_rows, np.intp)
-        folds[np.lexsort((np.random.default_rng(seed).random(n_rows), rows.labels))] = (
+        folds[np.lexsort((np.random.default_rng(seed).random((n_rows,)), rows.labels))] = (
             np.arange(n_rows) % N_FOLDS
         )
         correct = dict.fromkeys(ALPHAS, 0.0)

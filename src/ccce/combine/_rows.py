@@ -46,7 +46,7 @@ def sums_by_group(values: NDArray, groups: NDArray, weights: NDArray, n_groups: 
     return sums
 
 
-def class_counts(rows: Rows, groups: NDArray, n_groups: int) -> NDArray[np.float64]:
+def class_counts(rows: Rows, groups: NDArray, n_groups: int) -> NDArray:
     """The weight of each class in each group."""
     n_classes = rows.profiles.shape[2]
     cells = groups.astype(np.intp) * n_classes + rows.labels

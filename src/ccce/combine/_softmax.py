@@ -16,17 +16,23 @@ from ccce.serving._layout import aligned_zeros, in_lanes
 BLOCK_VALUES = 1 << 20
 # A pool has at most a few thousand parameters, and stops improving well before this many rows.
 MAX_ROWS = 100_000
-MAX_BYTES = 1 << 28
+# A fit may hold this much, or as much as its input where that is in memory.
+MIN_WORDS = 1 << 26
 
 
 def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> Rows:
     """As many rows as a regression needs and can hold, at so many four-byte words a row."""
-    return data.sample(min(MAX_ROWS, max(256, MAX_BYTES // (4 * words_per_row))), seed)
+    words = max(MIN_WORDS, data.n_rows * data.n_models * data.n_classes if data.in_memory else 0)
+    return data.sample(min(MAX_ROWS, max(256, words // words_per_row)), seed)
+
+
+def teaching_rows(data: TrainingSet) -> float:
+    """The rows outside the largest class: only they can teach a pool anything."""
+    return data.n_rows - data.class_rows.max()
 
 
 def ridge_strength(data: TrainingSet) -> float:
-    """Stronger where few rows lie outside the largest class, since only those can teach a pool anything."""
-    return 5 * (1 + 50 / (data.n_rows - data.class_rows.max() + 1))
+    return 5 * (1 + 50 / (teaching_rows(data) + 1))
 
 
 class Tiles(NamedTuple):
@@ -70,7 +76,7 @@ class SoftmaxRegression:
             return softmax_loss.loss_and_gradient(*tiles, typed, work, gradient), gradient
 
         losses, gradients = zip(*self._workers.map(evaluate, self._blocks), strict=True)
-        return sum(losses), sum(gradients)
+        return sum(losses), np.sum(gradients, axis=0)
 
     def fit(
         self, centre: NDArray, ridge: NDArray, *, lowest: NDArray | None = None, tolerance: float = 1e-12

@@ -17,6 +17,7 @@ from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.profiles import read_for_fit
 from ccce._kernels.fusion import statistics
 from ccce.combine._rows import Rows, concatenate
+from ccce.combine._sampling import draw, sampling_rates
 from ccce.serving._record import check_shape_limits
 
 BLOCK_VALUES = 1 << 20
@@ -66,11 +67,9 @@ class Reader:
         return np.concatenate([count(rows.weights), count(), [not in_range]])
 
     def draw(self, rates: NDArray, seed: int, *part: Any) -> Rows:
-        """Keeps each row with a chance of its weight times its class's rate, and makes up for the chance."""
         rows = self.read(*part)[0]
-        chances = np.minimum(1, rows.weights * rates[rows.labels])
-        kept = np.flatnonzero(np.random.default_rng([seed, part[3]]).random(len(chances)) < chances)
-        return Rows(rows.profiles.take(kept, axis=0), rows.labels[kept], rows.weights[kept] / chances[kept])
+        kept, weights = draw(rows.labels, rows.weights, rates, np.random.default_rng([seed, part[3]]))
+        return Rows(rows.profiles.take(kept, axis=0), rows.labels[kept], weights)
 
 
 def _sum(terms: Sequence[Any]) -> Any:
@@ -132,24 +131,11 @@ class TrainingSet:
         )
 
     def sample(self, size: int, seed: int = 0) -> Rows:
-        """All rows, or about `size` of them, weighted to stand for all. Rare classes keep more of theirs."""
+        """All rows, or about `size` of them, weighted to stand for all."""
         if self.n_rows <= size:
             return self.all_rows()
-        seen = self.class_rows > 0
-        # Half of the sample is shared out by weight and half evenly; what a class cannot fill goes to the rest.
-        shares = (self.class_weights / self.n_rows + 1 / seen.sum())[seen]
-        quota = np.zeros(len(shares))
-        for _ in range(8):
-            unfilled = shares * (quota < self.class_rows[seen])
-            quota = np.minimum(
-                quota + max(0, size - quota.sum()) * unfilled / unfilled.sum(), self.class_rows[seen]
-            )
-        rates = np.full(self.n_classes, np.inf)
-        rates[seen] = np.where(
-            quota < self.class_rows[seen], np.maximum(quota, 4) / self.class_weights[seen], np.inf
-        )
-        # Rounding keeps the draw the same when the weights' scale changes their last bit.
-        return self._run(partial(self._reader.draw, rates.astype(np.float32), seed), concatenate)
+        rates = sampling_rates(self.class_rows, self.class_weights, size)
+        return self._run(partial(self._reader.draw, rates, seed), concatenate)
 
     def _run(self, task: Callable[..., Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
         if self.in_memory:

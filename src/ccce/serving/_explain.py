@@ -12,10 +12,11 @@ from ccce._blocks import row_blocks
 from ccce._checks import check_integer
 from ccce._inputs.arrays import for_kernels, routes
 from ccce.serving._record import Record, Rule
-from ccce.serving._terms import floored_logs
+from ccce.serving._terms import floored_logs, soft_sources
 
 if TYPE_CHECKING:
     from ccce._kernels.fusion.scoring import Engine
+    from ccce._kernels.fusion.votes import Voter
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +31,8 @@ class Explanation:
         Indices of the nearest templates, nearest first. For a row that lacks a model they index the
         fallback's own templates, and are -1 where it has too few.
     distances : ndarray of shape (n_rows, n_nearest)
-        Euclidean, or 1 − similarity under the other similarities.
+        Euclidean, or 1 − similarity under the other similarities. SoftCCCE measures them between
+        scaled square roots of the profiles.
     template_supports : ndarray of shape (n_rows, n_nearest, n_classes)
     sources : tuple of str
         The models, then any other sources of evidence.
@@ -66,7 +68,7 @@ class Explanation:
         if self.templates is not None and self.distances is not None and self.template_supports is not None:
             nearest = zip(self.templates[row], self.distances[row], self.template_supports[row], strict=True)
             lines += [
-                f"  template {index} at distance {distance:.3f}: {shares.max():.0%} {labels[shares.argmax()]!r}"
+                f"  template {index} at {distance:.3f}: {shares.max():.0%} {labels[shares.argmax()]!r}"
                 for index, distance, shares in nearest
                 if index >= 0
             ]
@@ -84,9 +86,11 @@ def explain(
         parts["templates"] = np.full((n_rows, n_nearest), -1)
         parts["distances"] = np.full((n_rows, n_nearest), np.inf)
         parts["template_supports"] = np.zeros((n_rows, n_nearest, n_classes))
-    if full.method == "log":
+    if full.method in ("log", "soft"):
         models = record.model_names or tuple(f"model {index}" for index in range(record.n_models))
-        parts["sources"] = models
+        parts["sources"] = models + (
+            ("average", "template vote", "tree vote") if full.method == "soft" else ()
+        )
         parts["base"] = np.zeros((n_rows, n_classes))
         parts["contributions"] = np.zeros((n_rows, len(parts["sources"]), n_classes))
     if not parts:
@@ -99,18 +103,50 @@ def explain(
         values = np.clip(for_kernels(profiles[block]), 0, 1, dtype=np.float64)
         for rows, kept, index in routes(values, np.isnan(values).any(axis=2)):
             rows, rule, kept = rows + block.start, record.rules[index], np.ascontiguousarray(kept)
-            if len(rule.arrays.get("templates", ())):
-                _fill_nearest(parts, rows, rule, _distances(rule, engine.similarities(index, kept)))
-            if "base" in parts:
-                base, contributions = (
-                    rule.arrays["bias"],
-                    rule.arrays["weights"][:, None] * floored_logs(kept),
+            distances = contributions = None
+            if rule.method == "soft":
+                distances, contributions = _explain_soft(
+                    rule, engine.layouts[index].get("voter"), kept, answer[rows]
                 )
+            elif rule.method == "log":
+                contributions = rule.arrays["weights"][:, None] * floored_logs(kept)
+            else:
+                distances = _distances(rule, engine.similarities(index, kept))
+            if distances is not None and n_nearest:
+                _fill_nearest(parts, rows, rule, distances)
+            if contributions is not None:
                 if index:
                     contributions = np.insert(contributions, index - 1, 0, axis=1)
-                parts["base"][rows] = base - base.mean(axis=-1, keepdims=True)
+                parts["base"][rows] = rule.arrays["bias"] - rule.arrays["bias"].mean()
                 parts["contributions"][rows] = contributions - contributions.mean(axis=-1, keepdims=True)
     return Explanation(record.classes, answer, **parts)
+
+
+def _explain_soft(
+    rule: Rule, voter: Voter | None, profiles: NDArray, answer: NDArray
+) -> tuple[NDArray, NDArray]:
+    arrays, (n_rows, n_models, n_classes) = rule.arrays, profiles.shape
+    votes, squared = (
+        np.zeros((n_rows, 2, n_classes)),
+        np.empty((n_rows, len(arrays["templates"])), np.float32),
+    )
+    if voter is not None:
+        voter.vote(profiles.reshape(n_rows, -1), votes, squared)
+    sources = soft_sources(profiles, votes)
+    contributions = arrays["weights"][:, None] * np.log(sources + arrays["floors"][:, None])
+    contributions += arrays["linear_weights"][:, None] * sources
+    if voter is None:
+        contributions[:, -2:] = 0
+    # A class without training rows takes its probability from the average, which so gets the difference.
+    logits, row, best = (
+        arrays["bias"] + contributions.sum(axis=1),
+        np.arange(n_rows),
+        answer * (arrays["prior"] > 0),
+    )
+    best = best.argmax(axis=1)
+    wanted = np.log(answer) + (logits[row, best] - np.log(answer[row, best]))[:, None]
+    contributions[:, n_models] += np.where(arrays["prior"] > 0, 0, wanted - logits)
+    return np.sqrt(squared), contributions
 
 
 def _distances(rule: Rule, similarities: NDArray) -> NDArray:

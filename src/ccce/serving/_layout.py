@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ccce._kernels.fusion.scoring import Engine
+    from ccce._kernels.fusion.votes import Voter
     from ccce.serving._record import Record, Rule
 
 # Past this many classes, sorting them beats comparing every pair.
@@ -34,6 +35,8 @@ def build_engine(record: Record) -> Engine:
 def row_cost(record: Record) -> int:
     """Roughly the time to score one row, in units of reading one profile value."""
     rule, width = record.rules[0], record.n_models * len(record.classes)
+    if rule.method == "soft":
+        return 8 * width + rule.arrays["templates"].size // 4 + 32 * len(rule.arrays["roots"])
     if "templates" in rule.arrays:
         return 4 * width + rule.arrays["templates"].size // 2
     return width * (1 if rule.method in ("sum", "product", "min", "max") else 4) + 32
@@ -51,8 +54,14 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, lanes: int) -> dict[str,
         "unweighted": bool((arrays["weights"] == 1).all()),
     }
     for name in {"bias", "table"} & arrays.keys():
-        layout[name] = np.concatenate([arrays[name].ravel(), np.zeros(SPARE_VALUES)])
-    if rule.method in ("median", "sugeno", "choquet"):
+        layout[name] = _with_spare(arrays[name])
+    if rule.method == "soft":
+        del layout["templates"], layout["template_classes"]
+        if len(arrays["roots"]) or len(arrays["templates"]):
+            layout["voter"] = build_voter(arrays)
+        if not arrays["prior"].all():
+            layout["trained"] = (arrays["prior"] > 0).astype(np.int32)
+    elif rule.method in ("median", "sugeno", "choquet"):
         layout["comparators"] = sorting_network(n_models)
     elif rule.method == "rank" and n_classes > MAX_COUNTED_RANKS:
         layout["comparators"] = sorting_network(n_classes)
@@ -62,6 +71,38 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, lanes: int) -> dict[str,
         layout["n_templates"] = len(arrays["templates"])
         layout["templates"] = in_lanes(arrays["templates"].reshape(-1, n_models * n_classes), 2 * lanes)
     return layout
+
+
+def build_voter(arrays: dict[str, NDArray]) -> Voter:
+    """SoftCCCE's voter. While it is being fitted, `arrays` has no forest yet."""
+    votes = _kernels.compiled("votes", "f32", _kernels.variant)
+    width, n_classes = arrays["scale"].size, len(arrays["prior"])
+    layout = {
+        "width": width,
+        "scale": _with_spare(np.abs(arrays["scale"])),
+        "templates": in_lanes(arrays["templates"].reshape(-1, width), votes.block_size),
+        "sizes": _with_spare(arrays["template_sizes"]),
+        "class_starts": np.searchsorted(arrays["template_classes"], np.arange(n_classes + 1)).astype(
+            np.int32
+        ),
+        "prior": arrays["prior"].astype(np.float32),
+        "bandwidth": float(arrays["bandwidth"]),
+    }
+    if "roots" in arrays:
+        layout |= _lay_out_forest(arrays)
+    return votes.Voter(layout)
+
+
+def _lay_out_forest(arrays: dict[str, NDArray]) -> dict[str, Any]:
+    nodes = np.zeros(len(arrays["jumps"]), [("threshold", "u4"), ("feature", "u2"), ("jump", "u2")])
+    nodes["threshold"] = np.abs(arrays["thresholds"]).view(np.uint32)
+    nodes["feature"], nodes["jump"] = arrays["features"], arrays["jumps"]
+    nodes["threshold"][arrays["jumps"] == 0] = 0x7F800000 + np.arange(len(arrays["leaf_shares"]))
+    return {"roots": arrays["roots"], "nodes": nodes, "leaf_shares": _with_spare(arrays["leaf_shares"])}
+
+
+def _with_spare(array: NDArray) -> NDArray:
+    return np.concatenate([array.ravel(), np.zeros(SPARE_VALUES, array.dtype)])
 
 
 def empty_slots(n_keys: int) -> NDArray[np.int32]:

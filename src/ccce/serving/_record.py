@@ -14,6 +14,9 @@ MAX_MODELS = 4096
 MAX_CLASSES = 65_536
 MAX_VALUES = 1 << 28  # in all of a record's arrays together
 SIMILARITIES = ("euclidean", "N", "S2", "S3")
+MAX_TREES = 256
+MAX_TREE_FEATURES = 65_536
+MAX_LEAVES = 1 << 22
 LARGE = 1e15
 
 
@@ -36,6 +39,26 @@ _TEMPLATES = {"templates": Field(("templates", "models", "classes"), 0, 1)}
 _CLASS_TEMPLATES = _TEMPLATES | {
     "template_classes": Field(("templates",), 0, "classes", np.int32),
     "sharpness": Field((), 1 / LARGE),
+}
+_SOFT_POOL = {
+    "weights": Field(("sources",)),
+    "linear_weights": Field(("sources",)),
+    "floors": Field(("sources",), 1 / LARGE, 1),
+    "prior": Field(("classes",), 0, 1),
+}
+_SOFT_TEMPLATES = {
+    "scale": Field(("models", "classes"), 0, 100, np.float32),
+    "templates": Field(("templates", "models", "classes"), 0, 100, np.float32),
+    "template_classes": Field(("templates",), 0, "classes", np.int32),
+    "template_sizes": Field(("templates",), 0, dtype=np.float32),
+    "bandwidth": Field((), 1 / LARGE),
+}
+_SOFT_FOREST = {
+    "roots": Field(("trees",), 0, "nodes", np.int32),
+    "features": Field(("nodes",), 0, "features", np.int32),
+    "thresholds": Field(("nodes",), 0, dtype=np.float32),
+    "jumps": Field(("nodes",), 0, 65_535, np.int32),
+    "leaf_shares": Field(("leaves", "classes"), 0, 1, np.float32),
 }
 _NORMALISE, _SOFTMAX = ("normalise",), ("softmax",)
 METHODS = {
@@ -64,6 +87,7 @@ METHODS = {
     "similarity": Method(_SOFTMAX, _CLASS_TEMPLATES),
     "dempster_shafer": Method(_SOFTMAX, _CLASS_TEMPLATES),
     "nearest": Method(_NORMALISE, _TEMPLATES | {"table": Field(("templates", "classes"), 0)}),
+    "soft": Method(_SOFTMAX, _BIAS | _SOFT_POOL | _SOFT_TEMPLATES | _SOFT_FOREST),
 }
 
 
@@ -79,7 +103,9 @@ class Rule:
 
 def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **arrays: Any) -> Rule:
     links, fields = METHODS[method]
-    typed = {name: np.array(values, fields[name].dtype, order="C") for name, values in arrays.items()}
+    typed: dict[str, NDArray] = {
+        name: np.array(values, fields[name].dtype, order="C") for name, values in arrays.items()
+    }
     for name, values in typed.items():  # means and sums can round past their bounds
         if fields[name].high == 1:
             np.minimum(values, 1, out=values)
@@ -130,7 +156,9 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
     links, fields = METHODS[rule.method]
     if rule.link not in links or rule.arrays.keys() != fields.keys():
         raise ValueError(f"Method {rule.method!r} needs a link in {links} and the arrays {sorted(fields)}.")
-    for name, (axes, low, high, dtype) in fields.items():
+    sizes["sources"] = sizes["models"] + 3
+    sizes["features"] = min(sizes["models"] * sizes["classes"], MAX_TREE_FEATURES)
+    for name, (axes, _, _, dtype) in fields.items():
         array = rule.arrays[name]
         shape = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, array.shape, strict=False))
         if array.ndim != len(axes) or array.shape != shape or array.dtype != dtype:
@@ -139,13 +167,17 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
                 f"Array {name!r} has shape {array.shape} and type {array.dtype}, not ({expected}) and "
                 f"{np.dtype(dtype)}."
             )
+    for name, (_, low, high, _) in fields.items():
+        array = rule.arrays[name]
         high = sizes[high] - 1 if isinstance(high, str) else high
         if array.size and not low <= array.min() <= array.max() <= high:
             raise ValueError(f"Array {name!r} has values outside [{low:g}, {high:g}].")
     arrays = rule.arrays
     if "table" in arrays and not arrays["table"].size:
         raise ValueError("Array 'table' is empty.")
-    if "template_classes" in arrays and not (
+    if rule.method == "soft":
+        _check_soft(arrays)
+    elif "template_classes" in arrays and not (
         sizes["templates"] and (np.diff(arrays["template_classes"]) > 0).all()
     ):
         raise ValueError("Array 'template_classes' must be increasing and not empty.")
@@ -155,3 +187,18 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
         raise ValueError("Votes must not be negative under the link 'normalise'.")
     if rule.method == "dempster_shafer" and rule.similarity != "euclidean":
         raise ValueError("Method 'dempster_shafer' takes no similarity.")
+
+
+def _check_soft(arrays: dict[str, NDArray]) -> None:
+    roots, jumps = arrays["roots"], arrays["jumps"]
+    if arrays["prior"].sum() < 0.5:
+        raise ValueError("Array 'prior' must sum to 1.")
+    if (np.diff(arrays["template_classes"]) < 0).any():
+        raise ValueError("Array 'template_classes' must be sorted.")
+    if len(roots) > MAX_TREES:
+        raise ValueError(f"There are {len(roots):,} trees; the limit is {MAX_TREES}.")
+    splits = np.flatnonzero(jumps)
+    if (splits + jumps[splits] + 1 >= len(jumps)).any():
+        raise ValueError("Array 'jumps' leads past the last node.")
+    if not len(jumps) - len(splits) == len(arrays["leaf_shares"]) <= MAX_LEAVES:
+        raise ValueError(f"Array 'leaf_shares' must have a row for each leaf, and at most {MAX_LEAVES:,}.")

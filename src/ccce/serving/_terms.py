@@ -6,3 +6,9 @@ from numpy.typing import NDArray
 
 def floored_logs(profiles: NDArray) -> NDArray[np.float64]:
     return np.log(np.maximum(profiles, 1e-7, dtype=np.float64))
+
+
+def soft_sources(profiles: NDArray, votes: NDArray) -> NDArray:
+    """SoftCCCE's evidence, as (n_rows, n_sources, n_classes): the models, their average, the votes."""
+    average = np.einsum("nmc->nc", profiles)[:, None] / profiles.shape[1]
+    return np.concatenate([profiles, average, votes], axis=1, dtype=profiles.dtype)

@@ -4,12 +4,14 @@ def grow(
     points: NDArray,
     labels: NDArray,
     weights: NDArray,
+    own_weights: NDArray,
     rows: NDArray,
+    n_growing: int,
     max_depth: int,
     min_rows: int,
     share_tried: float,
     seed: int,
     nodes: NDArray,
-    spans: NDArray,
+    leaf_shares: NDArray,
+    votes: NDArray,
 ) -> int: ...
-def find_leaves(points: NDArray, nodes: NDArray, roots: NDArray, depth: int, leaves: NDArray) -> None: ...

@@ -1,13 +1,19 @@
 """Grows extremely randomised trees, with features in lanes: a node tries a split on all of them at once."""
 
-from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint64_t
 
-from ccce._kernels.fusion.trees cimport Node, descend
 from ccce._kernels.simd cimport LANES, load, real, splat, store, vec, vmax, vmin, where_less
+
+import numpy as np
 
 cdef enum:
     WINDOW = 64  # the most features that one node looks at
+
+# A row moves `jump` nodes on, and one more if its feature exceeds the threshold. A leaf's jump is 0.
+cdef struct Node:
+    int32_t feature
+    float threshold
+    int32_t jump
 
 cdef struct Growth:
     const real* points
@@ -17,6 +23,12 @@ cdef struct Growth:
     Py_ssize_t n_classes
     double share_tried
     uint64_t random
+
+# A node's rows: those that the tree grows on, and the held-out ones that it votes for.
+cdef struct Span:
+    int32_t first[2]
+    int32_t count[2]
+    int32_t depth
 
 
 cdef inline double uniform(Growth* growth) noexcept nogil:
@@ -31,7 +43,7 @@ cdef inline void score_splits(
     """Σ count² / size over both sides, the part of the Gini gain that varies. Rows are sorted by class."""
     cdef Py_ssize_t v, i
     cdef int32_t label
-    cdef vec limit, above, size_above, squares_above, squares_below
+    cdef vec limit, values, above, size_above, squares_above, squares_below
     cdef real count, size
     for v in range(n_vectors):
         limit = load(thresholds + v * LANES)
@@ -43,22 +55,22 @@ cdef inline void score_splits(
             above = splat(0)
             count = 0
             while i < n_rows and growth.labels[rows[i]] == label:
-                above = above + where_less(
-                    limit, load(points + rows[i] * growth.width + v * LANES), splat(growth.weights[rows[i]]), splat(0)
-                )
+                values = load(points + rows[i] * growth.width + v * LANES)
+                above = above + where_less(limit, values, splat(growth.weights[rows[i]]), splat(0))
                 count += growth.weights[rows[i]]
                 i += 1
             squares_above = squares_above + above * above
             squares_below = squares_below + (splat(count) - above) * (splat(count) - above)
             size_above = size_above + above
             size += count
-        store(
-            purity + v * LANES,
-            squares_above / vmax(size_above, splat(1e-6)) + squares_below / vmax(splat(size) - size_above, splat(1e-6)),
-        )
+        squares_above = squares_above / vmax(size_above, splat(1e-6))
+        squares_below = squares_below / vmax(splat(size) - size_above, splat(1e-6))
+        store(purity + v * LANES, squares_above + squares_below)
 
 
-cdef inline bint choose_split(Growth* growth, const int32_t* rows, Py_ssize_t n_rows, Node* node) noexcept nogil:
+cdef inline bint choose_split(
+    Growth* growth, const int32_t* rows, Py_ssize_t n_rows, Node* node
+) noexcept nogil:
     cdef Py_ssize_t v, i, k, count = min(growth.width, WINDOW)
     cdef Py_ssize_t first = <Py_ssize_t>(uniform(growth) * (growth.width // 16 - count // 16 + 1)) * 16
     cdef const real* points = growth.points + first
@@ -106,56 +118,102 @@ cdef inline Py_ssize_t partition(
     return n_left
 
 
+cdef inline void close_leaf(
+    const Growth* growth, const int32_t* rows, const Span* span, const real* own_weights, double* counts,
+    real* shares, real* votes,
+) noexcept nogil:
+    """Takes the class shares of all its rows, and votes for each held-out row with that row taken out."""
+    cdef Py_ssize_t half, i, j, row, label, n_classes = growth.n_classes
+    cdef double size = 0, scale, others
+    for j in range(n_classes):
+        counts[j] = 0
+    for half in range(2):
+        for i in range(span.first[half], span.first[half] + span.count[half]):
+            counts[growth.labels[rows[i]]] += growth.weights[rows[i]]
+            size += growth.weights[rows[i]]
+    for j in range(n_classes):
+        shares[j] = <real>(counts[j] / size)
+    for i in range(span.first[1], span.first[1] + span.count[1]):
+        row = rows[i]
+        label = growth.labels[row]
+        scale = 1 / max(size - own_weights[row], 1e-6 * size)
+        for j in range(n_classes):
+            others = max(counts[j] - (j == label) * own_weights[row], 0.0)
+            votes[row * n_classes + j] += <real>(scale * others)
+
+
 def grow(
     const real[:, ::1] points,
     const int32_t[::1] labels,
     const real[::1] weights,
-    int32_t[:, ::1] rows,
+    const real[::1] own_weights,
+    int32_t[::1] rows,
+    Py_ssize_t n_growing,
     int max_depth,
     Py_ssize_t min_rows,
     double share_tried,
     uint64_t seed,
     int32_t[:, ::1] nodes,
-    int32_t[:, ::1] spans,
+    real[:, ::1] leaf_shares,
+    real[:, ::1] votes,
 ):
-    """Grows one tree level by level until `nodes` is full, and returns the number of nodes.
+    """Grows one tree, level by level, adds its vote to the held-out rows, and returns its number of nodes.
 
-    `rows[0]` lists the tree's rows sorted by class and is reordered; `rows[1]` and `spans`, which has the
-    shape of `nodes`, are scratch. Nodes with fewer than `min_rows` rows or with one class are not split.
+    Parameters
+    ----------
+    points : (n_rows, a multiple of 16)
+    own_weights : (n_rows,)
+        What a held-out row takes out of its leaf.
+    rows : (n_rows,)
+        `n_growing` rows to grow on, sorted by class, and then the held-out rows. It is reordered.
+    min_rows
+        Smaller nodes, and those of one class, are not split.
+    nodes : (2 · max_leaves − 1, 3)
+        Receives `Node` structs; the first is the root.
+    leaf_shares : (max_leaves, n_classes)
+    votes : (n_rows, n_classes)
     """
-    cdef Growth growth = Growth(&points[0, 0], points.shape[1], &labels[0], &weights[0], 0, share_tried, seed)
-    cdef Node* tree = <Node*>&nodes[0, 0]
-    cdef Py_ssize_t index = 0, n_nodes = 1, n_rows, n_left, side
+    cdef Growth growth = Growth(
+        &points[0, 0], points.shape[1], &labels[0], &weights[0], votes.shape[1], share_tried, seed
+    )
+    cdef int32_t[:, ::1] queue = np.empty((nodes.shape[0], sizeof(Span) // 4), np.int32)
+    cdef int32_t[::1] spare = np.empty(rows.shape[0], np.int32)
+    cdef double[::1] counts = np.empty(votes.shape[1])
+    cdef Span* span = <Span*>&queue[0, 0]
+    cdef Span* end = span + 1
+    cdef Span* room = span + nodes.shape[0]
+    cdef Node* node = <Node*>&nodes[0, 0]
+    cdef Py_ssize_t n_leaves = 0, half, n_left
     cdef int32_t* own
+    span.first[0], span.count[0] = 0, n_growing
+    span.first[1], span.count[1] = n_growing, rows.shape[0] - n_growing
+    span.depth = 0
     with nogil:
-        spans[0, 0], spans[0, 1], spans[0, 2] = 0, rows.shape[1], 0  # first row, rows, depth
-        while index < n_nodes:
-            own = &rows[0, spans[index, 0]]
-            n_rows = spans[index, 1]
-            tree[index] = Node(0, FLT_MAX, index)
+        while span < end:
+            own = &rows[0] + span.first[0]
             if (
-                n_nodes + 2 <= nodes.shape[0]
-                and n_rows >= min_rows
-                and spans[index, 2] < max_depth
-                and labels[own[0]] != labels[own[n_rows - 1]]
-                and choose_split(&growth, own, n_rows, tree + index)
+                room - end >= 2
+                and span.count[0] >= min_rows
+                and span.depth < max_depth
+                and labels[own[0]] != labels[own[span.count[0] - 1]]
+                and choose_split(&growth, own, span.count[0], node)
             ):
-                n_left = partition(&growth, tree + index, own, n_rows, &rows[1, 0])
-                tree[index].child = n_nodes
-                for side in range(2):
-                    spans[n_nodes, 0] = spans[index, 0] + side * n_left
-                    spans[n_nodes, 1] = n_rows - n_left if side else n_left
-                    spans[n_nodes, 2] = spans[index, 2] + 1
-                    n_nodes += 1
-            index += 1
-    return n_nodes
-
-
-def find_leaves(
-    const float[:, ::1] points, const int32_t[:, ::1] nodes, const int32_t[::1] roots, int depth, int32_t[:, ::1] leaves
-):
-    """The node at which each point ends in each tree."""
-    cdef Py_ssize_t row
-    with nogil:
-        for row in range(points.shape[0]):
-            descend(<const Node*>&nodes[0, 0], &roots[0], roots.shape[0], depth, &points[row, 0], &leaves[row, 0])
+                for half in range(2):
+                    own = &rows[0] + span.first[half]
+                    n_left = partition(&growth, node, own, span.count[half], &spare[0])
+                    end[0].first[half], end[0].count[half] = span.first[half], n_left
+                    end[1].first[half] = span.first[half] + n_left
+                    end[1].count[half] = span.count[half] - n_left
+                end[0].depth = end[1].depth = span.depth + 1
+                node.jump = end - span
+                end += 2
+            else:
+                close_leaf(
+                    &growth, &rows[0], span, &own_weights[0], &counts[0],
+                    &leaf_shares[n_leaves, 0], &votes[0, 0],
+                )
+                node[0] = Node(0, 0, 0)
+                n_leaves += 1
+            node += 1
+            span += 1
+    return 2 * n_leaves - 1

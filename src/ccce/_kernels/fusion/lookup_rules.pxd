@@ -28,7 +28,9 @@ cdef inline void naive_bayes_row(
         store(scores + v * LANES, sums)
 
 
-cdef inline void cell_row(const Rule* rule, const double* profile, double* scores, int32_t* votes) noexcept nogil:
+cdef inline void cell_row(
+    const Rule* rule, const double* profile, double* scores, int32_t* votes
+) noexcept nogil:
     cdef Py_ssize_t cell
     cast_votes(rule, profile, votes)
     cell = rule.slots[find_slot(votes, rule.n_models, rule.cells, rule.slots, rule.slot_mask)]

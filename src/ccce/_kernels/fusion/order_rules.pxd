@@ -52,7 +52,9 @@ cdef inline vec fuzzy_integral(const Rule* rule, vec* supports, vec* densities) 
     return integral
 
 
-cdef inline void sorted_row(const Rule* rule, const double* profile, double* scores, vec* work) noexcept nogil:
+cdef inline void sorted_row(
+    const Rule* rule, const double* profile, double* scores, vec* work
+) noexcept nogil:
     cdef Py_ssize_t v, model, n_models = rule.n_models
     for v in range(vectors(rule.n_classes)):
         for model in range(n_models):

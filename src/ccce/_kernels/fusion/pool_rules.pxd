@@ -22,7 +22,9 @@ cdef inline void copy_scores(const Rule* rule, const double* source, double* sco
         store(scores + v * LANES, load(source + v * LANES) + splat(0))  # the sum avoids a call to memcpy
 
 
-cdef inline void weighted_row(const Rule* rule, const double* profile, bint logs, double* scores) noexcept nogil:
+cdef inline void weighted_row(
+    const Rule* rule, const double* profile, bint logs, double* scores
+) noexcept nogil:
     cdef Py_ssize_t v, model, n_classes = rule.n_classes, n_models = rule.n_models
     cdef const double* supports
     cdef vec sums
@@ -34,7 +36,9 @@ cdef inline void weighted_row(const Rule* rule, const double* profile, bint logs
         store(scores + v * LANES, sums)
 
 
-cdef inline void product_row(const Rule* rule, const double* profile, bint logs, double* scores) noexcept nogil:
+cdef inline void product_row(
+    const Rule* rule, const double* profile, bint logs, double* scores
+) noexcept nogil:
     """The unweighted product or its log, which takes one log for many factors."""
     cdef Py_ssize_t v, model, run, n_classes = rule.n_classes, n_models = rule.n_models
     cdef vec product, result
@@ -89,7 +93,9 @@ cdef inline void counted_ranks_row(const Rule* rule, const double* profile, doub
         store(scores + v * LANES, sums)
 
 
-cdef inline void sorted_ranks_row(const Rule* rule, const double* profile, double* scores, vec* work) noexcept nogil:
+cdef inline void sorted_ranks_row(
+    const Rule* rule, const double* profile, double* scores, vec* work
+) noexcept nogil:
     """For many classes: sorts with models in lanes, then gives each run of ties its middle rank."""
     cdef Py_ssize_t v, first, lane, j, start, stop, n_classes = rule.n_classes
     cdef double* supports = <double*>work

@@ -28,6 +28,7 @@ from ccce._kernels.fusion.pool_rules cimport (
     weighted_row,
 )
 from ccce._kernels.fusion.rule cimport ROW_TILE, Rule
+from ccce._kernels.fusion.soft_rule cimport soft_row
 from ccce._kernels.fusion.template_rules cimport log_beliefs, nearest_rows, place_by_class, similarities
 from ccce._kernels.fusion.vector_math cimport argmax, largest, padded, total, vectors, vexp
 from ccce._kernels.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmax, vmin
@@ -42,6 +43,8 @@ cdef struct Model:
 cdef inline Py_ssize_t rule_work(const Rule* rule, Py_ssize_t n_rows) noexcept nogil:
     """The doubles of scratch that any family needs."""
     cdef Py_ssize_t sorting = 2 * LANES * (rule.n_classes if rule.method == rules.RANK else rule.n_models)
+    if rule.method == rules.SOFT:
+        return 3 * rule.stride + (rule.ballot.work_size // 8 if rule.ballot != NULL else 0)
     return max(sorting, 3 * padded(n_rows, ROW_TILE) * rule.template_stride)
 
 
@@ -66,6 +69,8 @@ cdef inline void score_each(
     for _row in range(n_rows):
         if rule.method == rules.SUM:
             weighted_row(rule, profile, False, scores)
+        elif rule.method == rules.SOFT:
+            soft_row(rule, profile, scores, work)
         elif rule.method == rules.MINIMUM or rule.method == rules.MAXIMUM:
             extreme_row(rule, profile, scores)
         elif rule.method == rules.PRODUCT and output == SUPPORTS:
@@ -97,11 +102,11 @@ cdef inline bint skips_logs(const Rule* rule) noexcept nogil:
 
 cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* scores) noexcept nogil:
     cdef bint counts = rule.method == rules.CELLS or rule.method == rules.NEAREST
-    cdef bint proportional = counts or rule.method in (rules.LOG, rules.NAIVE_BAYES, rules.DEMPSTER_SHAFER)
-    cdef Py_ssize_t row, v, n_classes = rule.n_classes, n_vectors = vectors(n_classes)
+    cdef bint normalised = rule.method in (rules.LOG, rules.SOFT, rules.NAIVE_BAYES, rules.DEMPSTER_SHAFER)
+    cdef Py_ssize_t row, _row, v, n_classes = rule.n_classes, n_vectors = vectors(n_classes)
     cdef vec shift, sharpness = splat(1 if output == SUPPORTS else rule.sharpness)
     cdef double row_total
-    if output == SCORES or (output == SUPPORTS and not proportional):
+    if output == SCORES or (output == SUPPORTS and not (counts or normalised)):
         return
     if counts and output != SUPPORTS:
         # One row's worth of doubt, spread evenly, keeps a pure cell from claiming certainty.
@@ -114,7 +119,7 @@ cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* s
                 scores[v] = vmin(scores[v] - shift, splat(0))
         for v in range(n_rows * n_vectors):
             scores[v] = vexp(scores[v] * sharpness)
-    for row in range(n_rows):
+    for _row in range(n_rows):
         row_total = total(<double*>scores, n_classes)
         for v in range(n_vectors):
             scores[v] = scores[v] / splat(row_total) if row_total > 0 else splat(1.0 / n_classes)
@@ -141,7 +146,8 @@ cdef inline void write(
 
 
 cdef inline void answer(
-    const Rule* rule, const double* profiles, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job, double* scores
+    const Rule* rule, const double* profiles, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job,
+    double* scores,
 ) noexcept nogil:
     cdef double* work = scores + n_rows * rule.stride
     if rule.templates != NULL:
@@ -162,7 +168,9 @@ cdef inline void widen(const Job* job, Py_ssize_t start, Py_ssize_t count, doubl
         memcpy(out, <const double*>job.profiles + start, count * sizeof(double))
 
 
-cdef inline bint all_in_range(const double* values, Py_ssize_t count, const char* upcoming, bint single) noexcept nogil:
+cdef inline bint all_in_range(
+    const double* values, Py_ssize_t count, const char* upcoming, bint single
+) noexcept nogil:
     """Whether the values, and any others in their last vector, lie in [0, 1]. Prefetches the next group."""
     cdef unsigned inside = (1 << LANES) - 1
     cdef Py_ssize_t v
@@ -176,7 +184,8 @@ cdef inline bint all_in_range(const double* values, Py_ssize_t count, const char
 
 cdef inline int route(const Model* model, double* profile, const Rule** rule) noexcept nogil:
     """Clips rounding errors, and drops an absent model in favour of the rule that was fitted without it."""
-    cdef Py_ssize_t k, absent = -1, n_classes = model.handle.n_classes, width = model.handle.n_models * n_classes
+    cdef Py_ssize_t k, absent = -1, n_classes = model.handle.n_classes
+    cdef Py_ssize_t width = model.handle.n_models * n_classes
     for k in range(width):
         if isnan(profile[k]):
             if model.n_rules == 1 or (absent >= 0 and absent != k // n_classes):

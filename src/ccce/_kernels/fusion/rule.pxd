@@ -5,6 +5,8 @@
 
 from libc.stdint cimport int32_t
 
+from ccce._kernels.fusion.voter cimport Ballot
+
 cdef enum Method:
     SUM
     PRODUCT
@@ -21,6 +23,7 @@ cdef enum Method:
     SIMILARITY
     NEAREST
     DEMPSTER_SHAFER
+    SOFT
 
 cdef enum Similarity:
     EUCLIDEAN
@@ -56,3 +59,8 @@ cdef struct Rule:
     const int32_t* template_classes
     Py_ssize_t n_templates
     Py_ssize_t template_stride
+
+    const Ballot* ballot
+    const double* floors
+    const double* linear_weights
+    const int32_t* trained  # by class; NULL if all are

@@ -7,6 +7,7 @@ SIMILARITIES: dict[str, int]
 lanes: int
 
 class Engine:
+    layouts: list[dict[str, Any]]
     def __init__(self, layouts: list[dict[str, Any]], row_cost: int) -> None: ...
     @property
     def handle(self) -> int: ...

@@ -12,6 +12,7 @@ from ccce._kernels.fusion.routing cimport Model, copy_size, rule_work, score, sk
 from ccce._kernels.fusion.rule cimport ROW_TILE, Rule
 from ccce._kernels.fusion.template_rules cimport similarities
 from ccce._kernels.fusion.vector_math cimport padded
+from ccce._kernels.fusion.voter cimport Ballot
 from ccce._kernels.simd cimport LANES
 
 cnp.import_array()
@@ -32,6 +33,7 @@ METHODS = {
     "similarity": rules.SIMILARITY,
     "nearest": rules.NEAREST,
     "dempster_shafer": rules.DEMPSTER_SHAFER,
+    "soft": rules.SOFT,
 }
 SIMILARITIES = {
     "euclidean": rules.EUCLIDEAN, "N": rules.SQUARED, "S2": rules.ABSOLUTE, "S3": rules.SYMMETRIC_DIFFERENCE
@@ -64,6 +66,10 @@ cdef void read_rule(dict layout, Rule* rule) except *:
     rule.template_classes = <int32_t*>address(layout, "template_classes")
     rule.n_templates = layout.get("n_templates", 0)
     rule.template_stride = padded(rule.n_templates, 2 * LANES)
+    rule.floors = <double*>address(layout, "floors")
+    rule.linear_weights = <double*>address(layout, "linear_weights")
+    rule.trained = <int32_t*>address(layout, "trained")
+    rule.ballot = <Ballot*><size_t>layout["voter"].ballot if "voter" in layout else NULL
     rule.cells = <int32_t*>address(layout, "cells")
     rule.slots = <int32_t*>address(layout, "slots")
     rule.slot_mask = len(layout.get("slots", (0,))) - 1
@@ -82,7 +88,7 @@ cdef class Engine:
     """Scores with the full rule and its fallbacks, given as the layouts of a checked record."""
 
     cdef Model model
-    cdef list layouts
+    cdef readonly list layouts
     cdef bint slow_rows
 
     def __cinit__(self, list layouts, Py_ssize_t row_cost):

@@ -5,7 +5,7 @@ matrix times the row's features. Arrays come in tiles whose last axis holds one 
 """
 
 from ccce._kernels.fusion.vector_math cimport vexp, vlog
-from ccce._kernels.simd cimport LANES, real, reduce_add, splat, vec, vmax, where_less
+from ccce._kernels.simd cimport LANES, load, real, reduce_add, splat, vec, vmax, where_less
 
 cdef enum:
     # Tiles that go through each step together: enough independent sums to hide FMA latency.
@@ -31,7 +31,9 @@ cdef inline void add_products(
         sums[g] = local[g]
 
 
-cdef inline void add_slopes(const vec* errors, const vec* values, Py_ssize_t count, vec* slopes) noexcept nogil:
+cdef inline void add_slopes(
+    const vec* errors, const vec* values, Py_ssize_t count, vec* slopes
+) noexcept nogil:
     cdef vec local[GROUP]
     cdef vec slope
     cdef Py_ssize_t k, g
@@ -44,7 +46,9 @@ cdef inline void add_slopes(const vec* errors, const vec* values, Py_ssize_t cou
         slopes[k] = slope
 
 
-cdef inline double logits_to_errors(vec* logits, Py_ssize_t n_classes, vec labels, vec weights) noexcept nogil:
+cdef inline double logits_to_errors(
+    vec* logits, Py_ssize_t n_classes, vec labels, vec weights
+) noexcept nogil:
     """Replaces one vector of rows' logits by weight · (probability − truth), and returns their loss."""
     cdef vec shift = logits[0], total = splat(0), own = splat(0), miss, scale
     cdef Py_ssize_t j
@@ -101,7 +105,7 @@ def loss_and_gradient(
                 add_products(matrix + j * n_features, inputs, n_features, logits + j * GROUP)
             for g in range(GROUP):
                 loss += logits_to_errors(
-                    logits + g, n_classes, (<const vec*>&labels[tile, 0])[g], (<const vec*>&weights[tile, 0])[g]
+                    logits + g, n_classes, load(&labels[tile, g * LANES]), load(&weights[tile, g * LANES])
                 )
             for j in range(n_classes):
                 add_slopes(logits + j * GROUP, <const vec*>&terms[tile, j, 0, 0], n_terms, slopes)

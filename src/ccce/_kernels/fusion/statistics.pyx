@@ -17,7 +17,9 @@ def in_unit_range(const real[::1] values):
     return not outside
 
 
-def add_by_group(const real[:, ::1] rows, const int32_t[::1] groups, const double[::1] weights, double[:, ::1] sums):
+def add_by_group(
+    const real[:, ::1] rows, const int32_t[::1] groups, const double[::1] weights, double[:, ::1] sums
+):
     """Adds each weighted row to the sums of its group."""
     cdef Py_ssize_t row, k
     cdef double weight

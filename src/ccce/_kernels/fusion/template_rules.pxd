@@ -23,7 +23,8 @@ cdef inline vec add_gap(vec sums, vec a, vec b, Similarity similarity) noexcept 
 
 
 cdef inline void gap_tile(
-    const double** rows, const vec* block, Py_ssize_t count, Similarity similarity, double* out, Py_ssize_t stride
+    const double** rows, const vec* block, Py_ssize_t count, Similarity similarity,
+    double* out, Py_ssize_t stride,
 ) noexcept nogil:
     cdef vec sums[2 * ROW_TILE]
     cdef Py_ssize_t k, r
@@ -39,7 +40,8 @@ cdef inline void gap_tile(
 
 
 cdef inline void negative_gaps(
-    const Rule* rule, const double* profiles, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t count, double* out
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t count,
+    double* out,
 ) noexcept nogil:
     """Minus each template's summed gap over `count` profile values. `out` has room for whole row tiles."""
     cdef Py_ssize_t pair, start, tile, row, r
@@ -62,7 +64,9 @@ cdef inline void negative_gaps(
                 gap_tile(rows, block, count, SQUARED, out + row * stride + start, stride)
 
 
-cdef inline void similarities(const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* out) noexcept nogil:
+cdef inline void similarities(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* out
+) noexcept nogil:
     cdef Py_ssize_t v, width = rule.n_models * rule.n_classes
     cdef vec gaps
     negative_gaps(rule, profiles, n_rows, 0, width, out)
@@ -76,8 +80,8 @@ cdef inline void similarities(const Rule* rule, const double* profiles, Py_ssize
 cdef inline void place_by_class(
     const Rule* rule, const double* by_template, Py_ssize_t n_rows, double no_template, double* scores
 ) noexcept nogil:
-    cdef Py_ssize_t row, j
-    for row in range(n_rows):
+    cdef Py_ssize_t _row, j
+    for _row in range(n_rows):
         if rule.n_templates == rule.n_classes:
             copy_scores(rule, by_template, scores)
         else:
@@ -102,7 +106,7 @@ cdef inline void nearest_rows(
 cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* products) noexcept nogil:
     """With φ the normalised proximities and D = Π(1 − φ), one model's belief is φD / ((1 − φ)² + φD)."""
     cdef Py_ssize_t v
-    cdef vec scale, doubt, doubts = splat(1)
+    cdef vec scale, belief, doubt, doubts = splat(1)
     cdef double lanes[LANES]
     cdef double all_doubts = 1
     for v in range(vectors(n_templates)):
@@ -116,7 +120,8 @@ cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* produc
         all_doubts *= lanes[v]
     for v in range(vectors(n_templates)):
         doubt = splat(1) - gaps[v]
-        products[v] = products[v] * (gaps[v] * splat(all_doubts) / (doubt * doubt + gaps[v] * splat(all_doubts)))
+        belief = gaps[v] * splat(all_doubts)
+        products[v] = products[v] * (belief / (doubt * doubt + belief))
 
 
 cdef inline void log_beliefs(
@@ -132,6 +137,8 @@ cdef inline void log_beliefs(
         for model in range(first, min(first + 16, rule.n_models)):
             negative_gaps(rule, profiles, n_rows, model * rule.n_classes, rule.n_classes, gaps)
             for row in range(n_rows):
-                multiply_beliefs(rule.n_templates, <vec*>(gaps + row * stride), <vec*>(products + row * stride))
+                multiply_beliefs(
+                    rule.n_templates, <vec*>(gaps + row * stride), <vec*>(products + row * stride)
+                )
         for v in range(vectors(n_rows * stride)):
             store(logs + v * LANES, load(logs + v * LANES) + vlog(load(products + v * LANES)))

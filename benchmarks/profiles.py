@@ -1,0 +1,63 @@
+"""Decision profiles for the fusion benchmarks: generated ones, real ones from a folder, and their scores."""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Split(NamedTuple):
+    P_fit: np.ndarray
+    y_fit: np.ndarray
+    P_test: np.ndarray
+    y_test: np.ndarray
+
+
+def generate(n_rows, n_models, n_classes, seed=0, y=None):
+    """Overconfident models of unequal skill whose errors are partly shared. float32."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n_rows) if y is None else y
+    logits = rng.standard_normal((n_rows, n_models, n_classes), dtype=np.float32)
+    logits += rng.standard_normal((n_rows, 1, n_classes), dtype=np.float32)
+    logits[np.arange(n_rows), :, y] += np.linspace(1, 2.5, n_models) + np.log(n_classes) / 2
+    logits *= 1.5
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=2, keepdims=True)
+    return logits, y
+
+
+def generate_split(y_fit, y_test, n_models, seed):
+    n_classes = y_test.max() + 1
+    fit = generate(len(y_fit), n_models, n_classes, 2 * seed, y_fit)
+    return Split(*fit, *generate(len(y_test), n_models, n_classes, 2 * seed + 1, y_test))
+
+
+def data_folder(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data", type=Path, help="a folder of .npz files with P_fit, y_fit, P_test and y_test"
+    )
+    return parser.parse_args().data
+
+
+def load_sets(folder):
+    """The real sets, or without a folder a few generated stand-ins."""
+    if folder is None:
+        print("No --data given: these figures come from generated profiles.")
+        shapes = [(300, 6, 2), (2000, 10, 3), (1000, 4, 10), (5000, 6, 7)]
+        return {
+            f"{n}×{m}×{c}": generate_split(np.arange(n) % c, np.arange(n) % c, m, n) for n, m, c in shapes
+        }
+    return {path.stem: Split(**np.load(path)) for path in sorted(folder.glob("*.npz"))}
+
+
+def losses(probabilities, y):
+    """Error and log loss, each plus 0.005 so that near-perfect sets do not dominate a ratio."""
+    own = np.maximum(probabilities[np.arange(len(y)), y], 1e-7)
+    return np.array([(probabilities.argmax(axis=1) != y).mean(), -np.log(own).mean()]) + 0.005
+
+
+def held_out(combiner, split):
+    combiner.set_params(classes=np.arange(split.P_fit.shape[2]))
+    return losses(combiner.fit(split.P_fit, split.y_fit).predict_proba(split.P_test), split.y_test)
