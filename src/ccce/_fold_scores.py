@@ -1,0 +1,81 @@
+"""scikit-learn's scorers, applied to probabilities that are already computed."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+
+DEFAULT_METRICS = ("neg_log_loss", "accuracy")
+# These are defined on a fold that lacks a class, but learn the classes from the labels that they are given.
+NEED_EVERY_LABEL = ("neg_brier_score", "top_k_accuracy", "d2_log_loss_score", "d2_brier_score")
+UNDEFINED_WITHOUT_A_CLASS = ("roc_auc", "average_precision")
+
+
+def read_scoring(scoring: Any) -> dict[str, Any]:
+    """Each metric's scorer name or callable."""
+    if isinstance(scoring, str) or callable(scoring):
+        scoring = {scoring if isinstance(scoring, str) else "score": scoring}
+    elif not isinstance(scoring, Mapping):
+        names = (
+            DEFAULT_METRICS if scoring is None else sorted(scoring) if isinstance(scoring, set) else scoring
+        )
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError("A list of metrics holds scorer names. For callables, pass {name: scorer}.")
+        scoring = {name: name for name in names}
+    if not scoring or not all(callable(get_scorer(scorer)) for scorer in scoring.values()):
+        raise ValueError(f"scoring must hold scorer names or callables, got {scoring!r}.")
+    return {str(metric): scorer for metric, scorer in scoring.items()}
+
+
+class Answers(ClassifierMixin, BaseEstimator):
+    """A classifier whose input is its own answer, so that one prediction serves every scorer."""
+
+    def __init__(self, classes: NDArray) -> None:
+        self.classes = self.classes_ = classes
+
+    def predict_proba(self, X: NDArray) -> NDArray:
+        return X
+
+    def predict(self, X: NDArray) -> NDArray:
+        return self.classes[X.argmax(axis=1)]
+
+
+class FoldScorer:
+    """Scores answers for the test rows of one fold."""
+
+    def __init__(self, codes: NDArray, weights: NDArray | None, classes: NDArray) -> None:
+        self._codes, self._weights, self._classes = codes, weights, classes
+        self._absent = np.flatnonzero(np.bincount(codes, minlength=len(classes)) == 0)
+
+    def __call__(self, scorer: Any, answers: NDArray) -> float:
+        # scikit-learn's checks of these two would take longer than most combiners' fits.
+        if scorer == "accuracy":
+            return float(np.average(answers.argmax(axis=1) == self._codes, weights=self._weights))
+        if scorer == "neg_log_loss":
+            tiny = np.finfo(np.float64).eps
+            likelihoods = np.clip(answers[np.arange(len(answers)), self._codes], tiny, 1 - tiny)
+            return float(np.average(np.log(likelihoods), weights=self._weights))
+        if not len(self._absent):
+            return self._ask(scorer, answers, self._codes, self._weights)
+        if isinstance(scorer, str) and scorer.startswith(UNDEFINED_WITHOUT_A_CLASS):
+            return np.nan
+        codes, weights, n_classes = self._codes, self._weights, len(self._classes)
+        if scorer in NEED_EVERY_LABEL:  # a weightless row stands for each absent class
+            weights = np.append(np.ones(len(codes)) if weights is None else weights, 0.0 * self._absent)
+            answers = np.vstack([answers, np.full((len(self._absent), n_classes), 1 / n_classes)])
+            codes = np.append(codes, self._absent)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # compare warns once
+            return self._ask(scorer, answers, codes, weights)
+
+    def _ask(self, scorer: Any, answers: NDArray, codes: NDArray, weights: NDArray | None) -> float:
+        classes = self._classes
+        if isinstance(scorer, str) and 1 not in classes.tolist():
+            classes = np.arange(len(classes))  # named scorers call 1 positive: make that the larger label
+        keywords = {} if weights is None else {"sample_weight": weights}
+        with config_context(enable_metadata_routing=False):
+            return float(get_scorer(scorer)(Answers(classes), answers, classes[codes], **keywords))
