@@ -1,0 +1,70 @@
+# The lazy names of __init__.py, for type checkers and editors.
+from ccce import datasets, metrics, plot
+from ccce._config import __version__, show_config
+from ccce._inputs import stack_outputs
+from ccce.cluster import ConsensusClustering, KMeans, consensus
+from ccce.combine import (
+    CCCE,
+    BehaviorKnowledgeSpace,
+    BordaCount,
+    DecisionTemplates,
+    DempsterShafer,
+    FixedRule,
+    FuzzyIntegral,
+    GreedySelection,
+    LogPool,
+    MajorityVote,
+    NaiveBayes,
+    SoftCCCE,
+    Stacking,
+)
+from ccce.comparison import compare
+from ccce.ensemble import EnsembleClassifier
+from ccce.seeding import (
+    AFKMC2,
+    KMC2,
+    FarthestPairMC2,
+    GreedyCoreset,
+    KMeansPlusPlus,
+    Maximin,
+    RandomRows,
+    farthest_pair,
+)
+from ccce.serving import Scorer, load
+
+__all__ = [
+    "AFKMC2",
+    "CCCE",
+    "KMC2",
+    "BehaviorKnowledgeSpace",
+    "BordaCount",
+    "ConsensusClustering",
+    "DecisionTemplates",
+    "DempsterShafer",
+    "EnsembleClassifier",
+    "FarthestPairMC2",
+    "FixedRule",
+    "FuzzyIntegral",
+    "GreedyCoreset",
+    "GreedySelection",
+    "KMeans",
+    "KMeansPlusPlus",
+    "LogPool",
+    "MajorityVote",
+    "Maximin",
+    "NaiveBayes",
+    "RandomRows",
+    "Scorer",
+    "SoftCCCE",
+    "Stacking",
+    "__version__",
+    "compare",
+    "consensus",
+    "datasets",
+    "farthest_pair",
+    "load",
+    "metrics",
+    "plot",
+    "show_config",
+    "stack_outputs",
+]
