@@ -63,6 +63,7 @@ def kernel_dtype(array: NDArray) -> type:
 
 def for_kernels(array: NDArray) -> NDArray:
     """Contiguous, aligned, native float32 or float64, copied only if it is not that already."""
+    array = np.asarray(array)
     array = np.ascontiguousarray(array, dtype=kernel_dtype(array))
     return array if array.flags.aligned else array.copy()
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ccce._chunks import is_dask
 from ccce._inputs.arrays import check_values, to_numbers
 from ccce._inputs.labels import to_classes
+from ccce._inputs.mapped import MappedProfiles, mapped_rows, window
 from ccce._inputs.outputs import both_classes, check_indexes, headers
 from ccce._inputs.stacking import Profiles, check_sorted, stack
 
@@ -108,6 +109,14 @@ def _read(
     *,
     fitting: bool,
 ) -> Profiles:
+    if n_rows := mapped_rows(X):
+        head = _read(window(X, slice(4096)), fitted_names, classes, y_labels, fitting=fitting)
+        known = y_labels if head.classes is None else head.classes
+
+        def read(rows: slice) -> NDArray:
+            return _read(window(X, rows), head.names, known, None, fitting=False).values
+
+        return Profiles(MappedProfiles(read, range(n_rows), head.values.shape[1:]), head.names, head.classes)
     if isinstance(X, InOrder):
         return stack(X, fitted_names, ["proba"] * len(X), classes)
     if isinstance(X, list | tuple):
@@ -129,7 +138,7 @@ def _read(
     check_sorted(classes, "X")
     if values.ndim == 2:
         _check_score_columns(values, y_labels if classes is None else classes, fitting)
-        values = both_classes(values)
+        values = to_numbers(both_classes(values), "X")
     if values.ndim != 3:
         raise ValueError(f"X has shape {values.shape}, not (n_rows, n_models, n_classes).")
     return Profiles(values, None, classes)
@@ -146,8 +155,8 @@ def _check_score_columns(scores: NDArray, classes: Any, fitting: bool) -> None:
     if fitting and scores.shape[1] > 1 and scores.size and bool((abs(scores.sum(axis=1) - 1) < 2e-3).all()):
         raise ValueError(
             f"X has shape {scores.shape} and its rows sum to 1, so it is ambiguous: it looks like one "
-            "model's probabilities, not one column of scores for each model. Pass X[:, None, :] for one model, or "
-            "stack_outputs(list(X.T)) for several."
+            "model's probabilities, not one column of scores for each model. Pass X[:, None, :] for one "
+            "model, or stack_outputs(list(X.T)) for several."
         )
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Profiles:
-    values: NDArray  # (n_rows, n_models, n_classes) in any layout and numeric type; values are unchecked
+    values: Any  # (n_rows, n_models, n_classes), unchecked: an array of any layout and type, or a lazy one
     names: tuple[str, ...] | None
     classes: NDArray | None
 

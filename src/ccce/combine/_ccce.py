@@ -24,7 +24,7 @@ from ccce.serving._scorer import Scorer
 ALPHAS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 N_FOLDS = 5
 CROSS_VALIDATION_ROWS = 10_000
-DASK_SAMPLE_VALUES = 1 << 23
+LAZY_SAMPLE_VALUES = 1 << 23
 
 
 class CCCE(ExplainedCombiner):
@@ -132,8 +132,8 @@ class CCCE(ExplainedCombiner):
 
         weights = self._weights(self.alpha_)
         if rows is None or partitions is None or len(rows.labels) < data.n_rows:
-            size = max(CROSS_VALIDATION_ROWS, DASK_SAMPLE_VALUES // (data.n_models * data.n_classes))
-            rows = data.all_rows() if data.in_memory else data.sample(size, seed)
+            size = max(CROSS_VALIDATION_ROWS, LAZY_SAMPLE_VALUES // (data.n_models * data.n_classes))
+            rows = data.all_rows() if data.can_hold_all_rows else data.sample(size, seed)
             partitions = self._partition(rows, len(weights) - 1, seed)
         groups = self._agree(rows, partitions, weights)
         if len(rows.labels) == data.n_rows:

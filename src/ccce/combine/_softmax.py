@@ -22,7 +22,7 @@ MIN_WORDS = 1 << 26
 
 def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> Rows:
     """As many rows as a regression needs and can hold, at so many four-byte words a row."""
-    words = max(MIN_WORDS, data.n_rows * data.n_models * data.n_classes if data.in_memory else 0)
+    words = max(MIN_WORDS, data.n_rows * data.n_models * data.n_classes if data.can_hold_all_rows else 0)
     return data.sample(min(MAX_ROWS, max(256, words // words_per_row)), seed)
 
 

@@ -14,6 +14,7 @@ from ccce._checks import check_weights
 from ccce._chunks import aligned_chunks, is_dask, known_rows, reduce_chunks
 from ccce._inputs.arrays import check_values, for_kernels
 from ccce._inputs.labels import distinct_labels, encode, to_labels
+from ccce._inputs.mapped import MappedProfiles
 from ccce._inputs.profiles import read_for_fit
 from ccce._kernels.fusion import statistics
 from ccce.combine._rows import Rows, concatenate
@@ -111,6 +112,16 @@ class TrainingSet:
     @property
     def in_memory(self) -> bool:
         return self._whole is not None
+
+    @property
+    def can_hold_all_rows(self) -> bool:
+        """Whether `all_rows` is affordable: not for Dask, nor where it would copy a memory-mapped file."""
+        if self._whole is None or isinstance(self._whole[0], MappedProfiles):
+            return False
+        profiles, reader = self._whole[0], self._reader
+        untouched = reader.known_in_range and reader.dropped_model is None and self.n_rows == len(profiles)
+        viewable = profiles.flags.c_contiguous and profiles.dtype in (np.float32, np.float64)
+        return (untouched and viewable) or not isinstance(profiles.base, np.memmap)
 
     @property
     def has_weights(self) -> bool:

@@ -142,7 +142,9 @@ class Scorer:
             return X
         return read_for_scoring(X, record.model_names, record.n_models, record.classes)
 
-    def _answer(self, X: Any, output: int, n_jobs: int | None, out: NDArray | None = None) -> NDArray:
+    def _answer(
+        self, X: Any, output: int, n_jobs: int | None, out: NDArray | None = None, first_row: int = 0
+    ) -> NDArray:
         profiles, classes = self._read(X), self._record.classes
         if is_dask(profiles):
             return self._answer_lazily(profiles, output, out)
@@ -152,11 +154,11 @@ class Scorer:
         else:
             _check_out(out, shape, profiles)
         if shape[0] <= self._block_rows:
-            self._score_block(profiles, output, out, 0)
+            self._score_block(profiles, output, out, first_row)
         else:
             with Workers(n_jobs) as workers:
                 workers.map(
-                    lambda rows: self._score_block(profiles[rows], output, out[rows], rows.start),
+                    lambda rows: self._score_block(profiles[rows], output, out[rows], first_row + rows.start),
                     row_blocks(shape[0], self._block_rows),
                 )
         return classes[out] if output == LABELS else out
@@ -185,8 +187,9 @@ class Scorer:
         )
 
     @staticmethod
-    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: int) -> NDArray:
-        return scorer._answer(profiles, output, 1)
+    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: int, block_info: Any = None) -> NDArray:
+        start = block_info[0]["array-location"][0][0]  # NaN after a chunk of unknown size
+        return scorer._answer(profiles, output, 1, first_row=0 if np.isnan(start) else int(start))
 
 
 def _rebuild(record: Record, metadata: dict[str, Any], n_jobs: int) -> Scorer:
@@ -198,7 +201,7 @@ def _check_out(out: NDArray, shape: tuple[int, int], profiles: NDArray) -> None:
         raise ValueError(f"out must be a float32 or float64 array of shape {shape}.")
     if not out.flags.carray:
         raise ValueError("out must be writable, aligned and C-contiguous.")
-    if np.may_share_memory(out, profiles):
+    if isinstance(profiles, np.ndarray) and np.may_share_memory(out, profiles):
         raise ValueError("out must not overlap X.")
 
 

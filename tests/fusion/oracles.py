@@ -1,0 +1,99 @@
+"""Each combiner's supports straight from its definition."""
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import rankdata
+
+
+def normalise(supports):
+    supports = np.where(supports.sum(axis=1, keepdims=True) > 0, supports, 1)
+    return supports / supports.sum(axis=1, keepdims=True)
+
+
+def votes(P):
+    return np.eye(P.shape[2])[P.argmax(axis=2)]
+
+
+def log_product(P, weights):
+    return np.einsum("nmc,m->nc", np.log(np.maximum(P, 1e-7)), weights)
+
+
+def borda(P, weights):
+    return np.einsum("nmc,m->nc", rankdata(P, axis=2) - 1, weights)
+
+
+def fitted_vote(P_fit, y, P):
+    n_classes = P.shape[2]
+    accuracy = ((P_fit.argmax(axis=2) == y[:, None]).sum(axis=0) + 1) / (len(y) + 2)
+    weights = np.log(accuracy * (n_classes - 1) / (1 - accuracy))
+    return np.einsum("nmc,m->nc", votes(P), weights) + np.log(np.bincount(y) / len(y))
+
+
+def naive_bayes(P_fit, y, P):
+    n_classes, sizes = P.shape[2], np.bincount(y)
+    counts = np.einsum("nj,nms->mjs", np.eye(n_classes)[y], votes(P_fit))
+    logs = np.log((counts + 1 / n_classes) / (sizes[:, None] + 1))
+    return softmax(np.log(sizes / len(y)) + np.einsum("nms,mjs->nj", votes(P), logs), axis=1)
+
+
+def knowledge_space_counts(P_fit, y, P):
+    same_cell = (P.argmax(axis=2)[:, None] == P_fit.argmax(axis=2)).all(axis=2)
+    counts = same_cell @ np.eye(P.shape[2])[y]
+    return np.where(same_cell.any(axis=1, keepdims=True), counts, votes(P).sum(axis=1))
+
+
+def fuzzy_integral(P, densities, interaction, kind):
+    order = np.argsort(-P, axis=1)
+    supports, measure = np.take_along_axis(P, order, axis=1), np.zeros((len(P), P.shape[1] + 1, P.shape[2]))
+    for t, density in enumerate(densities[order].transpose(1, 0, 2)):
+        measure[:, t + 1] = measure[:, t] + density + interaction * density * measure[:, t]
+    if kind == "sugeno":
+        return np.minimum(supports, measure[:, 1:]).max(axis=1)
+    return (supports * np.diff(measure, axis=1)).sum(axis=1)
+
+
+def class_means(P, y):
+    return np.stack([P[y == label].mean(axis=0) for label in np.unique(y)])
+
+
+def similarity(P, templates, name):
+    a, b = P.reshape(len(P), 1, -1), templates.reshape(1, len(templates), -1)
+    if name == "euclidean":
+        return 1 - np.linalg.norm(a - b, axis=2) / a.shape[2]
+    gaps = {"N": (a - b) ** 2, "S2": abs(a - b), "S3": np.maximum(np.minimum(a, 1 - b), np.minimum(1 - a, b))}
+    return 1 - gaps[name].mean(axis=2)
+
+
+def dempster_shafer(P, templates):
+    proximity = 1 / (1 + ((P[:, None] - templates) ** 2).sum(axis=3))
+    phi = proximity / proximity.sum(axis=1, keepdims=True)
+    others = np.stack([np.delete(1 - phi, j, axis=1).prod(axis=1) for j in range(len(templates))], axis=1)
+    return softmax(np.log(phi * others / (1 - phi * (1 - others))).sum(axis=2), axis=1)
+
+
+def template_vote(squared, sizes, classes, prior, bandwidth):
+    least = squared.min(axis=1, keepdims=True)
+    kernel = np.exp(-(squared - least) / (0.35 * (least + bandwidth)))
+    return normalise((kernel * sizes) @ np.eye(len(prior))[classes] + 0.05 * prior)
+
+
+def leaf_of(point, features, thresholds, jumps, node=0):
+    while jumps[node]:
+        node += jumps[node] + (point[features[node]] > thresholds[node])
+    return np.count_nonzero(jumps[:node] == 0)
+
+
+def soft(P, arrays):
+    points = (np.sqrt(P.astype(np.float32)) * arrays["scale"]).reshape(len(P), -1)
+    squared = ((points[:, None].astype(float) - arrays["templates"].reshape(-1, points.shape[1])) ** 2).sum(2)
+    by_templates = template_vote(
+        squared, arrays["template_sizes"], arrays["template_classes"], arrays["prior"], arrays["bandwidth"]
+    )
+    forest = arrays["features"], arrays["thresholds"], arrays["jumps"]
+    leaves = [[leaf_of(point, *forest, root) for root in arrays["roots"]] for point in points]
+    by_trees = arrays["leaf_shares"][leaves].mean(axis=1)
+    sources = np.concatenate([P, np.stack([P.mean(axis=1), by_templates, by_trees], axis=1)], axis=1)
+    logits = np.einsum("s,nsc->nc", arrays["weights"], np.log(sources + arrays["floors"][:, None]))
+    return softmax(
+        arrays["bias"] + logits + np.einsum("s,nsc->nc", arrays["linear_weights"], sources), axis=1
+    )
