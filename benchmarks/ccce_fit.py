@@ -18,12 +18,12 @@ COUNTS = np.linspace(N_CLASSES, 3 * N_CLASSES, 7).astype(int)
 
 
 def profiles(n_rows, dtype):
-    """Models of about 75% accuracy, whose errors are partly shared."""
+    """Models of about 45% accuracy, whose errors are partly shared."""
     rng = np.random.default_rng(0)
     y = rng.integers(N_CLASSES, size=n_rows)
     logits = rng.standard_normal((n_rows, N_MODELS, N_CLASSES), dtype)
     logits += rng.standard_normal((n_rows, 1, N_CLASSES), dtype)
-    logits[np.arange(n_rows), :, y] += 3.3
+    logits[np.arange(n_rows), :, y] += 2.0
     return softmax(logits, axis=2), y
 
 

@@ -64,8 +64,8 @@ def clusterer_case(n):
     X = mixture(n, 2, 5)
 
     def dense():
-        kmeans = sklearn.cluster.KMeans(int(0.75 * n**0.5), init="random", n_init=1, max_iter=10)
-        return dense_consensus(np.column_stack([kmeans.fit_predict(X) for _ in range(50)]))
+        kmeans = sklearn.cluster.KMeans(int(2 * n**0.5), init="random", n_init=1, max_iter=10)
+        return dense_consensus(np.column_stack([kmeans.fit_predict(X) for _ in range(100)]))
 
     return f"`ConsensusClustering`, {n:,} × 2", lambda: ccce.ConsensusClustering().fit(X), {"fastcluster": dense}
 

@@ -47,6 +47,16 @@ def test_the_cut_has_the_longest_life(seed):
     assert misclassified(expected, consensus(partitions, weights)) == 0
 
 
+@given(st.integers(2, 400), st.integers(1, 6), st.integers(2, 60), st.integers(0, 99))
+def test_single_linkage_has_the_dense_levels(variant, n_rows, n_partitions, n_labels, seed):
+    partitions = noisy_partitions(n_rows, n_partitions, n_labels, seed)
+    weights = np.random.default_rng(seed).integers(1, 4, n_partitions).astype(float)
+    tree = hierarchy.linkage(squareform(1 - oracles.co_association(partitions, weights)), "single")
+    for height in np.unique(tree[:, 2]):
+        expected = hierarchy.fcluster(tree, height, "distance")
+        assert misclassified(expected, consensus(partitions, weights, expected.max(), linkage="single")) == 0
+
+
 @pytest.mark.parametrize("n_clusters", [None, 2, 5, 11])
 def test_row_order_never_matters_among_ties(n_clusters, rng):
     partitions = rng.integers(5, size=(200, 2))
@@ -138,3 +148,12 @@ def test_consensus_clustering_follows_bent_shapes():
     assert misclassified(y, model.labels_) == 0
     assert model.n_clusters_ == 3
     assert misclassified(y, ccce.KMeans(3, random_state=0).fit_predict(X)) > 20
+
+
+def test_the_default_linkage_suits_both_spirals_and_overlapping_clusters():
+    arms, turns = np.arange(450) % 3, np.linspace(1, 40, 450) ** 0.5
+    points = (1 + turns) * np.exp(1j * (turns + 2 * np.pi / 3 * arms))
+    spirals = np.c_[points.real, points.imag]
+    assert misclassified(arms, ccce.ConsensusClustering(3, random_state=0).fit_predict(spirals)) == 0
+    X, y = ccce.datasets.make_gaussian_mixture(800, 8, 5, separation=5, random_state=1)
+    assert misclassified(y, ccce.ConsensusClustering(5, random_state=0).fit_predict(X)) < 40

@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from ccce._blocks import check_n_jobs, row_blocks
-from ccce._checks import check_integer, check_weights
-from ccce._kernels.clustering import linkage
+from ccce._checks import check_choice, check_integer, check_weights
+from ccce._kernels.clustering import linkage as kernel
 
 # In list entries visited, of which a core manages about a billion a second.
 MOST_WORK = 1e12
 _TIE = 1e-9
+_STRAGGLER = 0.2
+LINKAGES = ("average", "single", "auto")
 
 
 def _as_codes(partitions: Any) -> NDArray[np.int32]:
@@ -51,18 +53,19 @@ def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], ND
     return numbers.astype(np.int32).reshape(keys.shape), used // span
 
 
-def dendrogram(
-    labels: NDArray[np.int32], label_weights: NDArray[np.float64], masses: NDArray[np.float64]
+def _dendrogram(
+    labels: NDArray[np.int32], label_weights: NDArray[np.float64], masses: NDArray[np.float64], linkage: str
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Merged pairs and their heights, lowest first. Tied merges get one height and keep their order."""
     work = float(np.square(np.bincount(labels.ravel()), dtype=np.float64).sum())
     if work > MOST_WORK or labels.size >= 2**31:
         raise ValueError(
-            f"The partitions have {len(labels):,} distinct signatures, too many for average linkage: the sum "
+            f"The partitions have {len(labels):,} distinct signatures, too many for a consensus: the sum "
             f"over labels of (signatures with that label)² is {work:.1e}, and the limit is {MOST_WORK:.0e}. "
             "Use fewer rows or fewer partitions."
         )
-    pairs, heights = linkage.Linkage(labels, label_weights, masses).merges()
+    groups = kernel.Linkage(labels, label_weights, masses)
+    pairs, heights = groups.single_merges() if linkage == "single" else groups.average_merges()
     ascending = np.sort(heights)
     levels = ascending[np.diff(ascending, prepend=-1.0) > _TIE]
     ranks = np.searchsorted(levels, heights, side="right") - 1
@@ -75,6 +78,24 @@ def _merges_before_longest_life(heights: NDArray[np.float64]) -> int:
         return 0
     lifetimes = np.diff(heights, prepend=0.0)
     return int(np.argmax(lifetimes >= lifetimes.max() - _TIE))
+
+
+def _cut(
+    labels: NDArray[np.int32],
+    label_weights: NDArray[np.float64],
+    masses: NDArray[np.float64],
+    n_clusters: int | None,
+    linkage: str,
+) -> NDArray[np.int32]:
+    pairs, heights = _dendrogram(labels, label_weights, masses, "single" if linkage == "auto" else linkage)
+    n_merges = _merges_before_longest_life(heights) if n_clusters is None else max(0, len(labels) - n_clusters)
+    found = kernel.components(pairs[:n_merges], len(labels))
+    if linkage == "auto":
+        sizes = np.bincount(found, masses)
+        # Single linkage fails in one way: it chains clusters together and cuts off stragglers instead.
+        if sizes.min() < _STRAGGLER * sizes.mean():
+            return _cut(labels, label_weights, masses, n_clusters, "average")
+    return found
 
 
 def _join_weightless(
@@ -108,6 +129,7 @@ def consensus(
     weights: ArrayLike | None = None,
     n_clusters: int | None = None,
     *,
+    linkage: str = "average",
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> NDArray[np.int32]:
@@ -130,6 +152,9 @@ def consensus(
         Each partition's say. Its scale does not matter.
     n_clusters : int, default=None
         Cut at this many clusters, or at one per signature if there are fewer. None cuts by lifetime.
+    linkage : {"average", "single", "auto"}, default="average"
+        Single linkage follows long thin shapes, but chains overlapping clusters together. "auto" takes it
+        unless one of its clusters is below a fifth of their mean size, and average linkage otherwise.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Rows of weight 0 shape nothing, and join their closest cluster.
     n_jobs : int, default=None
@@ -151,6 +176,7 @@ def consensus(
     [0, 0, 1, 1]
     """
     check_n_jobs(n_jobs)
+    check_choice("linkage", linkage, LINKAGES)
     codes = _as_codes(partitions)
     if n_clusters is not None:
         n_clusters = check_integer("n_clusters", n_clusters)
@@ -163,7 +189,7 @@ def consensus(
         sample_weight = check_weights(sample_weight, len(codes))
         sample_weight = sample_weight / sample_weight.max()
 
-    firsts, signature_of_row = linkage.find_signatures(codes)
+    firsts, signature_of_row = kernel.find_signatures(codes)
     order = np.lexsort(codes[firsts].T[::-1])
     masses = np.bincount(signature_of_row, sample_weight)[order].astype(np.float64)
     labels, partition_of_label = _number_labels(codes[firsts[order]])
@@ -171,11 +197,7 @@ def consensus(
     label_weights = (says / says.sum())[partition_of_label]
 
     counted = masses > 0
-    pairs, heights = dendrogram(labels[counted], label_weights, masses[counted])
-    n_merges = (
-        _merges_before_longest_life(heights) if n_clusters is None else max(0, len(pairs) + 1 - n_clusters)
-    )
-    found = linkage.components(pairs[:n_merges], len(pairs) + 1)
+    found = _cut(labels[counted], label_weights, masses[counted], n_clusters, linkage)
     clusters = np.empty(len(order), np.int32)
     clusters[order] = found if counted.all() else _join_weightless(labels, label_weights, masses, found)
     return clusters[signature_of_row]

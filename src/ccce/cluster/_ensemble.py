@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 
 from ccce._blocks import Workers
-from ccce._checks import check_integer
-from ccce.cluster._consensus import consensus
+from ccce._checks import check_choice, check_integer
+from ccce.cluster._consensus import LINKAGES, consensus
 from ccce.cluster._estimator import check_features, progress
 from ccce.cluster._lloyd import run_lloyd
 from ccce.cluster._start import starting_centres
@@ -81,10 +81,12 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
     ----------
     n_clusters : int, default=None
         The number of clusters. None takes the level of the dendrogram that lives longest.
-    n_partitions : int, default=50
+    linkage : {"auto", "average", "single"}, default="auto"
+        As in :func:`consensus`: single linkage where it leaves no stragglers, and average linkage otherwise.
+    n_partitions : int, default=100
         The number of k-means runs.
     cluster_range : tuple of two int, default=None
-        Each run's number of clusters is drawn from this range, ends included. None means √n/2 to √n.
+        Each run's number of clusters is drawn from this range, ends included. None means √n to 3√n.
     seeder : seeder, callable or str, default="random"
         What starts each run, as ``init`` of :class:`KMeans`. Runs are never refined: they are meant to differ.
     lloyd_steps : int, default=10
@@ -119,7 +121,8 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         self,
         n_clusters: int | None = None,
         *,
-        n_partitions: int = 50,
+        linkage: str = "auto",
+        n_partitions: int = 100,
         cluster_range: tuple[int, int] | None = None,
         seeder: Any = "random",
         lloyd_steps: int = 10,
@@ -128,6 +131,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.linkage = linkage
         self.n_partitions = n_partitions
         self.cluster_range = cluster_range
         self.seeder = seeder
@@ -138,8 +142,8 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
 
     def _range(self, n_rows: int) -> tuple[int, int]:
         if self.cluster_range is None:
-            low = max(2, self.n_clusters or 0, math.isqrt(n_rows) // 2)
-            return low, 2 * low
+            low = max(2, self.n_clusters or 0, math.isqrt(n_rows))
+            return low, max(low, min(3 * low, n_rows // 3))
         if np.shape(self.cluster_range) != (2,):
             raise ValueError(f"cluster_range must be a pair (low, high), got {self.cluster_range!r}.")
         low = check_integer("cluster_range[0]", self.cluster_range[0])
@@ -165,6 +169,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         matrix = as_matrix(check_features(self, X, reset=True))
         if self.n_clusters is not None:
             check_enough_rows(len(matrix), check_integer("n_clusters", self.n_clusters))
+        check_choice("linkage", self.linkage, LINKAGES)
         n_partitions = check_integer("n_partitions", self.n_partitions)
         weights, _ = scaled_weights(sample_weight, len(matrix))
         low, high = self._range(len(matrix) if weights is None else int(np.count_nonzero(weights)))
@@ -180,6 +185,6 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
                 n_jobs=self.n_jobs,
                 on_partition=advance,
             )
-        self.labels_ = consensus(self.partitions_, n_clusters=self.n_clusters, sample_weight=weights)
+        self.labels_ = consensus(self.partitions_, n_clusters=self.n_clusters, linkage=self.linkage, sample_weight=weights)
         self.n_clusters_ = int(self.labels_.max()) + 1
         return self

@@ -13,7 +13,7 @@ def draw_by_weight(rows: Rows, size: int, rng: np.random.Generator) -> Indices:
 
 def _spare_bytes(X: Matrix) -> int:
     """Room for a compact image of the rows: well below a copy, and next to none if they live on disk."""
-    return 2**22 if is_on_disk(X) else max(2**22, 44 * len(X), min(int(0.6 * X.nbytes), 2**32))
+    return 2**22 if is_on_disk(X) else max(2**22, 44 * len(X), min(int(0.65 * X.nbytes), 2**32))
 
 
 class Seeds:

@@ -1,4 +1,4 @@
-"""Average linkage on weighted signatures, in memory linear in their number.
+"""Average and single linkage on weighted signatures, in memory linear in their number.
 
 The mean co-association of two groups is the inner product of their label shares, weighted per partition.
 Each label lists the groups that hold it, so a search for a group's nearest neighbour meets only groups that
@@ -15,6 +15,9 @@ import numpy as np
 
 # Similarities closer than this are tied, so rounding never picks a merge.
 cdef double TIE = 1e-12
+
+cdef enum:
+    SHELF = 128  # signatures that share one running maximum
 
 
 def find_signatures(const int32_t[:, ::1] table, const Py_ssize_t[::1] rows=None):
@@ -98,17 +101,21 @@ cdef class Linkage:
                     elif other < best:
                         best = other
             node = self.following[node]
-        if visited * 8 > self.count:
-            memset(scores, 0, self.count * sizeof(double))
-        else:
-            node = self.heads[group]
-            while node >= 0:
-                for position in range(self.starts[self.labels[node]], self.ends[self.labels[node]]):
-                    scores[owners[position]] = 0
-                node = self.following[node]
+        self.clear_scores(group, visited)
         similarity[0] = top
         allow_interrupt(&self.work, 50.0 * visited)
         return best
+
+    cdef void clear_scores(self, int32_t group, Py_ssize_t visited) noexcept nogil:
+        cdef Py_ssize_t position
+        cdef int32_t node = self.heads[group]
+        if visited * 16 > self.count:
+            memset(&self.scores[0], 0, self.count * sizeof(double))
+            return
+        while node >= 0:
+            for position in range(self.starts[self.labels[node]], self.ends[self.labels[node]]):
+                self.scores[self.owners[position]] = 0
+            node = self.following[node]
 
     cdef void drop(self, int32_t node) noexcept nogil:
         cdef int32_t position = self.positions[node], last = self.ends[self.labels[node]] - 1
@@ -137,7 +144,7 @@ cdef class Linkage:
         link[0] = -1
         self.masses[kept], self.heads[absorbed] = mass, -1
 
-    def merges(self):
+    def average_merges(self):
         """Pairs of groups, each named by its lowest signature, and their heights. Children come first."""
         pairs, heights = np.empty((self.count - 1, 2), np.int32), np.empty(self.count - 1)
         cdef int32_t[:, ::1] pair_view = pairs
@@ -173,19 +180,66 @@ cdef class Linkage:
                     done += 1
         return pairs, heights
 
+    def single_merges(self):
+        """The edges of a minimum spanning tree, by Prim's method, and their heights."""
+        pairs, heights = np.empty((self.count - 1, 2), np.int32), np.empty(self.count - 1)
+        cdef int32_t[:, ::1] pair_view = pairs
+        cdef double[::1] height_view = heights, scores = self.scores
+        # Each signature's greatest similarity to the tree (-1 once inside), and the greatest on each shelf.
+        cdef double[::1] links = np.zeros(self.count), shelves = np.zeros((self.count + SHELF - 1) // SHELF)
+        cdef int32_t[::1] anchors = np.zeros(self.count, np.int32)
+        cdef Py_ssize_t done, i, position, shelf, visited
+        cdef int32_t node, label, other, newest = 0
+        with nogil:
+            for done in range(self.count - 1):
+                links[newest], shelf, visited = -1, newest // SHELF, shelves.shape[0]
+                shelves[shelf] = -1
+                for i in range(shelf * SHELF, min((shelf + 1) * SHELF, self.count)):
+                    shelves[shelf] = max(shelves[shelf], links[i])
+                node = self.heads[newest]
+                while node >= 0:
+                    self.drop(node)
+                    label, node = self.labels[node], self.following[node]
+                    visited += self.ends[label] - self.starts[label]
+                    for position in range(self.starts[label], self.ends[label]):
+                        other = self.owners[position]
+                        scores[other] += self.label_weights[label]
+                        if scores[other] > links[other] + TIE:
+                            links[other], anchors[other] = scores[other], newest
+                            shelves[other // SHELF] = max(shelves[other // SHELF], scores[other])
+                self.clear_scores(newest, visited)
+                for i in range(shelves.shape[0]):
+                    if shelves[i] > shelves[shelf] + TIE:
+                        shelf = i
+                newest = <int32_t>(shelf * SHELF)
+                while links[newest] < shelves[shelf] - TIE:
+                    newest += 1
+                pair_view[done, 0], pair_view[done, 1] = anchors[newest], newest
+                height_view[done] = 1 - links[newest]
+                allow_interrupt(&self.work, 50.0 * visited)
+        return pairs, heights
+
+
+cdef inline int32_t find_root(int32_t* parents, int32_t member) noexcept nogil:
+    while parents[member] != member:
+        parents[member] = parents[parents[member]]
+        member = parents[member]
+    return member
+
 
 def components(const int32_t[:, ::1] pairs, Py_ssize_t count):
     """Labels from 0 after merging `pairs`, in the order of each group's lowest signature."""
     labels = np.arange(count, dtype=np.int32)
-    cdef int32_t[::1] view = labels
+    cdef int32_t[::1] parents = labels
     cdef Py_ssize_t i
-    cdef int32_t used = 0
+    cdef int32_t a, b, used = 0
     for i in range(pairs.shape[0]):
-        view[pairs[i, 1]] = pairs[i, 0]
+        a, b = find_root(&parents[0], pairs[i, 0]), find_root(&parents[0], pairs[i, 1])
+        parents[max(a, b)] = min(a, b)
     for i in range(count):
-        if view[i] == i:
-            view[i] = used
+        if parents[i] == i:
+            parents[i] = used
             used += 1
         else:
-            view[i] = view[view[i]]
+            parents[i] = parents[parents[i]]
     return labels
