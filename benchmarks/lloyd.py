@@ -34,17 +34,19 @@ TABLES = [("magic", 45), ("satimage", 9), ("spambase", 45), ("texture", 150)]
 
 
 def contenders(X, start, n_iter):
-    """Each ends with centres and labels. The float32-only peers get their copy for free."""
+    """Each ends with centres and labels. Three of them take only float32, and convert float64 first."""
     k, d = start.shape
     options = {"init": start, "n_init": 1, "max_iter": n_iter, "tol": 0}
-    X32, start32 = X.astype(np.float32, copy=False), start.astype(np.float32)
+    start32 = start.astype(np.float32)
 
     def with_faiss():
+        X32 = X.astype(np.float32, copy=False)
         model = faiss.Kmeans(d, k, niter=n_iter, max_points_per_centroid=len(X), min_points_per_centroid=1)
         model.train(X32, init_centroids=start32)
         model.assign(X32)
 
     def with_fastkmeanspp():
+        X32 = X.astype(np.float32, copy=False)
         worker, centres, labels = KMeansWorker(0), start32.copy(), np.empty(len(X), np.int64)
         for _ in range(n_iter):
             worker.lloyd(X32, centres, labels)
@@ -54,7 +56,7 @@ def contenders(X, start, n_iter):
         # It takes no start, but draws random rows as ours was drawn. Its labels are not counted.
         SuperKMeans(
             k, d, False, iters=n_iter, sampling_fraction=1.0, max_points_per_cluster=len(X), early_termination=False
-        ).train(X32)
+        ).train(X.astype(np.float32, copy=False))
 
     return {
         "scikit-learn": [

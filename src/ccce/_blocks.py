@@ -6,7 +6,7 @@ changes a bit of the answer. Threads live no longer than one ``with`` block, whi
 
 import os
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from numbers import Integral
 from time import monotonic
@@ -75,7 +75,6 @@ class Workers:
         if len(items) < 2 or self.n_threads == 1:
             return [function(item) for item in items]
         from queue import SimpleQueue
-        from threading import Thread
 
         results: list[Any] = [None] * len(items)
         errors: dict[int, BaseException] = {}
@@ -91,15 +90,8 @@ class Workers:
                     errors[index] = error
                 finished.put(None)
 
-        self._jobs = self._jobs or SimpleQueue()
-        n_helpers = min(self.n_threads, len(items)) - 1
         try:
-            for _ in range(n_helpers):
-                self._jobs.put(work)
-            while len(self._helpers) < n_helpers:
-                helper = Thread(target=_serve, args=(self._jobs,), name="ccce", daemon=True)
-                helper.start()
-                self._helpers.append(helper)
+            self._hand_out([work] * (min(self.n_threads, len(items)) - 1))
             work(Exception)
             # Counting items, not helpers, means that a helper slow to wake is never waited for.
             for _ in items:
@@ -110,6 +102,32 @@ class Workers:
         if errors:
             raise errors[min(errors)]
         return results
+
+    def lead(self, kernel: Any, function: Callable[[], Result]) -> Result:
+        """Calls ``function`` while other threads assist a kernel that shares out its own blocks.
+
+        The kernel has ``n_blocks``, ``shift``, ``assist(shift, seat)`` and ``dismiss()``.
+        """
+        n_seats = min(self.n_threads, kernel.n_blocks) if kernel.n_blocks > 1 else 1
+        try:
+            self._hand_out([partial(kernel.assist, kernel.shift, seat / n_seats) for seat in range(1, n_seats)])
+            return function()
+        finally:
+            kernel.dismiss()
+
+    def _hand_out(self, jobs: list[Callable[[], None]]) -> None:
+        if not jobs:
+            return
+        from queue import SimpleQueue
+        from threading import Thread
+
+        self._jobs = self._jobs or SimpleQueue()
+        for job in jobs:
+            self._jobs.put(job)
+        while len(self._helpers) < len(jobs):
+            helper = Thread(target=_serve, args=(self._jobs,), name="ccce", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
 
 
 def _serve(jobs: Any) -> None:

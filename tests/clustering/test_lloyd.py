@@ -61,8 +61,7 @@ def test_exact_ties_go_to_the_lowest_label(search, n_features, n_clusters, dtype
     centres = rng.integers(0, 3, (n_clusters, n_features)).astype(dtype)
     X = rng.integers(0, 3, (300, n_features)).astype(dtype)
     state = _lloyd._new_state(_lloyd.Rows(X, None, None), centres)
-    for block in range(state.n_blocks):
-        state.assign(block)
+    state.assign()
     assert_array_equal(state.labels, oracles.nearest(X, centres))
 
 

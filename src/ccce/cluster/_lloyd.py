@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce._blocks import Workers
 from ccce._kernels.clustering import lloyd
 from ccce.seeding._rows import Indices, Matrix, Rows, reject
 
@@ -66,7 +67,7 @@ def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: in
 def _new_state(rows: Rows, centres: Matrix) -> Any:
     X = rows.X
     # Each block has its own sums, which must stay small beside its rows.
-    block_rows = rows.block_rows(len(centres), most_blocks=min(256, len(X) // (32 * len(centres))))
+    block_rows = rows.block_rows(len(centres), most_blocks=min(256, len(X) // (32 * len(centres))), cost=4)
     if not uses_groups(X.shape[1], len(centres)):
         return lloyd.Lloyd(X, rows.weights, centres, block_rows)
     most_groups = max(14, X.shape[1] * X.itemsize // 8)
@@ -82,29 +83,25 @@ def run_lloyd(
     """
     centres = np.array(start, rows.X.dtype, order="C")
     state = _new_state(rows, centres)
-    blocks = range(state.n_blocks)
-    in_kernel = on_iteration is None and (state.n_blocks == 1 or rows.workers.n_threads == 1)
-    n_iter = 0
-    while n_iter < max_iter:
-        if in_kernel:
-            n_iter += state.iterate(min(max_iter - n_iter, 2**30), tolerance)
-        else:
-            rows.workers.map(state.assign, blocks)
-            if not state.failed:
-                state.update()
-            n_iter += 1
+
+    def iterate() -> Solution:
+        n_iter, settled, refilled = 0, False, False
+        while n_iter < max_iter and not settled:
+            n_iter += state.iterate(min(max_iter - n_iter, 1 if on_iteration else 2**30), tolerance)
+            if state.failed:
+                reject(rows.X)
+            if on_iteration is not None:
+                on_iteration()
+            refilled = False
+            if state.n_empty:
+                # The other threads are waiting inside the kernel.
+                donors, _ = worst_rows(Rows(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty)
+                state.refill(donors)
+                refilled = len(donors) > 0
+            settled = state.movement <= tolerance and not refilled
+        n_empty = state.assign() if state.movement or refilled else state.n_empty
         if state.failed:
             reject(rows.X)
-        if on_iteration is not None:
-            on_iteration()
-        if state.n_empty:
-            donors, _ = worst_rows(rows, centres, state.labels, state.n_empty)
-            state.refill(donors)
-            if len(donors):
-                continue
-        if state.shift <= tolerance:
-            break
-    rows.workers.map(state.assign, blocks)
-    if state.failed:
-        reject(rows.X)
-    return Solution(centres, state.labels, n_iter, state.count_empty())
+        return Solution(centres, state.labels, n_iter, n_empty)
+
+    return rows.workers.lead(state, iterate)

@@ -71,18 +71,11 @@ class Seeds:
             self.chosen,
             self.state.count,
             n_trials,
-            rows.block_rows(n_trials, cost=0.25),
+            rows.block_rows(n_trials, cost=2),
             _spare_bytes(rows.X),
             new_seed(rng),
         )
-        blocks = range(steps.n_blocks)
-        rows.workers.map(steps.prepare, blocks)
-        if steps.n_blocks == 1 or rows.workers.n_threads == 1:
-            steps.run()
-        while steps.propose():
-            rows.workers.map(steps.weigh, blocks)
-            if steps.elect():
-                rows.workers.map(steps.commit, blocks)
+        rows.workers.lead(steps, steps.run)
         self.state.count = steps.count
 
     def result(self) -> Indices:

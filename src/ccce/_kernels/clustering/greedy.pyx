@@ -14,6 +14,7 @@ from ccce._kernels.clustering.rows cimport (
     allow_interrupt, carve, fit_frame, prefetch_row, round_up, squared_distance,
 )
 from ccce._kernels.clustering.table cimport STEP_CENTRES, Table, append_centre, carve_table, error_bounds
+from ccce._kernels.clustering.team cimport Team, assist, carve_team, dismiss, lead_round
 from ccce._kernels.clustering.tiles cimport (
     STEP_SCORES, TILE_ROWS, TILE_VECTORS, Search, carve_search, pack_tile, tile_floats, tile_scores,
 )
@@ -31,8 +32,7 @@ cdef enum:
 cdef class Greedy:
     """Extends chosen[:count], and keeps `closest`, each row's exact squared distance to a seed, up to date.
 
-    The packed tiles are kept if they fit in `spare_bytes`. Threads may call `prepare`, `weigh` and `commit`
-    on different blocks at once.
+    The packed tiles are kept if they fit in `spare_bytes`. Other threads may `assist` during `run`.
     """
 
     cdef const real[:, ::1] X
@@ -45,6 +45,7 @@ cdef class Greedy:
     cdef bint keeps_tiles
     cdef uint64_t random_state
     cdef Urn urn
+    cdef Team team
     cdef Table table
     cdef real* trial_rows
     cdef Py_ssize_t* trials
@@ -80,6 +81,7 @@ cdef class Greedy:
         carve_table(&self.table, &cursor, self.n_trials, self.d, self.d > MOST_FLOAT_FEATURES)
         cdef size_t tile_bytes = self.n_vectors // TILE_VECTORS * tile_floats(&self.table) * sizeof(float)
         self.keeps_tiles = tile_bytes <= spare_bytes
+        carve_team(&self.team, &cursor, <void*>self, self.n_blocks)
         self.tiles = <float*>carve(&cursor, tile_bytes * self.keeps_tiles)
         self.trial_rows = <real*>carve(&cursor, self.n_trials * self.d * sizeof(real))
         self.trials = <Py_ssize_t*>carve(&cursor, self.n_trials * sizeof(Py_ssize_t))
@@ -98,30 +100,26 @@ cdef class Greedy:
         pack_tile(&self.table, search, count, tile)
         return tile
 
-    def prepare(self, Py_ssize_t block):
-        """Call this on each block, then for each seed `propose`, `weigh` on each, `elect`, `commit` on each."""
-        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
-        cdef size_t cursor = <size_t>&scratch[0]
+    cdef void prepare_block(self, Py_ssize_t block, size_t cursor) noexcept nogil:
         cdef Py_ssize_t i, start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
         cdef const double* closest = &self.closest[0]
         cdef double scale = self.table.frame.scale
         cdef Search search
         carve_search(&search, &cursor, &self.table)
-        with nogil:
-            for i in range(start, stop):
-                self.packed_closest[i] = <float>(closest[i] * scale * scale)
-            for i in range(stop, round_up(stop, TILE_ROWS)):
-                self.packed_closest[i] = 0
-            if self.packed_weights != NULL:
-                for i in range(start, round_up(stop, TILE_ROWS)):
-                    self.packed_weights[i] = <float>self.urn.weights[i] if i < stop else 0
-            for i in range(start // CHUNK_ROWS, round_up(stop, CHUNK_ROWS) // CHUNK_ROWS):
-                weigh_chunk(&self.urn, i)
-            while self.keeps_tiles and start < stop:
-                if self.d > 4:
-                    prefetch_row(&self.X[min(start + TILE_ROWS, self.n - 1), 0], min(self.d, 128) * TILE_ROWS)
-                self.pack(&search, start)
-                start += TILE_ROWS
+        for i in range(start, stop):
+            self.packed_closest[i] = <float>(closest[i] * scale * scale)
+        for i in range(stop, round_up(stop, TILE_ROWS)):
+            self.packed_closest[i] = 0
+        if self.packed_weights != NULL:
+            for i in range(start, round_up(stop, TILE_ROWS)):
+                self.packed_weights[i] = <float>self.urn.weights[i] if i < stop else 0
+        for i in range(start // CHUNK_ROWS, round_up(stop, CHUNK_ROWS) // CHUNK_ROWS):
+            weigh_chunk(&self.urn, i)
+        while self.keeps_tiles and start < stop:
+            if self.d > 4:
+                prefetch_row(&self.X[min(start + TILE_ROWS, self.n - 1), 0], min(self.d, 128) * TILE_ROWS)
+            self.pack(&search, start)
+            start += TILE_ROWS
 
     cdef bint draw_trials(self) noexcept nogil:
         cdef Py_ssize_t t
@@ -132,10 +130,6 @@ cdef class Greedy:
             self.trials[t] = draw_row(&self.urn, next_uniform(&self.random_state))
             append_centre(&self.table, self.trial_rows, &self.X[self.trials[t], 0])
         return True
-
-    def propose(self):
-        """Returns False if the seeds are complete, or no row of positive weight differs from them."""
-        return self.draw_trials()
 
     cdef void weigh_exactly(self, Py_ssize_t vector, unsigned rough, double* gains) noexcept nogil:
         cdef Py_ssize_t t, row
@@ -202,11 +196,6 @@ cdef class Greedy:
                     gains[u] += 2 * fsum(savings[u])
                     savings[u] = fsplat(0)
 
-    def weigh(self, Py_ssize_t block):
-        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
-        with nogil:
-            self.weigh_block(block, <size_t>&scratch[0])
-
     cdef void pick_winner(self) noexcept nogil:
         cdef Py_ssize_t t, block
         cdef double gain, best = -1
@@ -219,11 +208,6 @@ cdef class Greedy:
                 best, self.winner = gain, t
         self.chosen[self.count] = self.trials[self.winner]
         self.count += 1
-
-    def elect(self):
-        """Returns whether more seeds are wanted. If not, `closest` need not be committed."""
-        self.pick_winner()
-        return self.count < self.chosen.shape[0]
 
     cdef void commit_block(self, Py_ssize_t block) noexcept nogil:
         cdef Py_ssize_t i, vector, count, row, chunk, d = self.d
@@ -254,20 +238,42 @@ cdef class Greedy:
                     weigh_chunk(&self.urn, (start + rows[i]) // CHUNK_ROWS)
             start += SWEEP_VECTORS * FLANES
 
-    def commit(self, Py_ssize_t block):
+    @property
+    def shift(self):
+        return self.team.shift
+
+    def assist(self, long long shift, double seat):
+        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
         with nogil:
-            self.commit_block(block)
+            assist(&self.team, shift, seat, <size_t>&scratch[0])
+
+    def dismiss(self):
+        dismiss(&self.team)
 
     def run(self):
-        """All remaining steps on this thread."""
-        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
-        cdef Py_ssize_t block
+        """Stops when the seeds are complete, or no row of positive weight differs from them."""
+        cdef unsigned char[::1] buffer = np.empty(self.scratch_bytes, np.uint8)
+        cdef size_t scratch = <size_t>&buffer[0]
         cdef double work = 0
         with nogil:
+            lead_round(&self.team, prepare_task, scratch, &work)
             while self.draw_trials():
-                for block in range(self.n_blocks):
-                    self.weigh_block(block, <size_t>&scratch[0])
-                    allow_interrupt(&work, <double>self.block_rows * (self.n_trials + 16) * (self.d + 8))
+                lead_round(&self.team, weigh_task, scratch, &work)
                 self.pick_winner()
-                for block in range(self.n_blocks if self.count < self.chosen.shape[0] else 0):
-                    self.commit_block(block)
+                if self.count < self.chosen.shape[0]:
+                    lead_round(&self.team, commit_task, scratch, &work)
+
+
+cdef int prepare_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
+    (<Greedy>owner).prepare_block(block, scratch)
+    return allow_interrupt(work, 64.0 * (<Greedy>owner).block_rows * (<Greedy>owner).d)
+
+
+cdef int weigh_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
+    (<Greedy>owner).weigh_block(block, scratch)
+    return allow_interrupt(work, 32.0 * (<Greedy>owner).block_rows * ((<Greedy>owner).d + 8))
+
+
+cdef int commit_task(void* owner, Py_ssize_t block, size_t _scratch, double* _work) except -1 nogil:
+    (<Greedy>owner).commit_block(block)
+    return 0

@@ -15,6 +15,7 @@ from ccce._kernels.clustering.rows cimport (
     add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
 )
 from ccce._kernels.clustering.table cimport Table, carve_table, fill_table, pairs_pay
+from ccce._kernels.clustering.team cimport Team, assist, carve_team, dismiss, lead_round, read
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, carve_search, search_tile
 from ccce._kernels.simd cimport real
 
@@ -27,7 +28,7 @@ cdef enum:
 
 @cython.final
 cdef class Lloyd:
-    """The state of one run. Threads may call `assign` on different blocks at once.
+    """The state of one run. Other threads may `assist` during `iterate` and `assign`.
 
     `centres` is updated in place. With `members`, an order of the centres that puts neighbours together,
     each row keeps up to `most_groups` lower bounds, and is searched by group while at most `sparse_share` of
@@ -42,19 +43,18 @@ cdef class Lloyd:
     cdef unsigned char[::1] arena
     cdef readonly object labels
     cdef readonly Py_ssize_t n_blocks
-    cdef readonly double shift  # the summed squared movement of the centres in the last update
-    cdef readonly Py_ssize_t n_moved  # rows of positive weight that had changed cluster before it
+    cdef readonly double movement  # the summed squared movement of the centres in the last update
     cdef readonly Py_ssize_t n_empty
     cdef readonly bint failed  # a row had no finite distance
-    cdef bint cancelled, grouped, weighted
+    cdef bint grouped, weighted
     cdef Py_ssize_t n, d, k, block_rows, width, scratch_bytes
     cdef Py_ssize_t most_open  # rows with more open groups are searched in a tile
+    cdef Team team
     cdef Table table
     cdef Groups groups
     # A sum is `width` doubles: the weighted rows, padding, their mass, and their count.
     cdef double* changes  # [block, centre, width] since the last update
     cdef unsigned char* touched  # [block, centre]
-    cdef Py_ssize_t* moved  # [block]
     cdef double* sums  # [centre, width]
     cdef double* peaks  # [centre, 2]: the largest coordinate and mass that its sum has held
     cdef double* steps  # [centre]: the last move, in the frame's unit
@@ -97,9 +97,9 @@ cdef class Lloyd:
 
     cdef size_t lay_out(self, size_t cursor, Py_ssize_t most_groups) noexcept:
         carve_table(&self.table, &cursor, self.k, self.d, pairs_pay(self.k, self.d))
+        carve_team(&self.team, &cursor, <void*>self, self.n_blocks)
         self.changes = <double*>carve(&cursor, self.n_blocks * self.k * self.width * sizeof(double))
         self.touched = <unsigned char*>carve(&cursor, self.n_blocks * round_up(self.k, 64))
-        self.moved = <Py_ssize_t*>carve(&cursor, self.n_blocks * sizeof(Py_ssize_t))
         self.sums = <double*>carve(&cursor, self.k * self.width * sizeof(double))
         self.peaks = <double*>carve(&cursor, 2 * self.k * sizeof(double))
         self.steps = <double*>carve(&cursor, self.k * sizeof(double))
@@ -124,20 +124,19 @@ cdef class Lloyd:
         total[self.width - 1] += sign
         self.touched[block * round_up(self.k, 64) + label] = True
 
-    cdef inline Py_ssize_t move(self, Py_ssize_t block, Py_ssize_t row, int32_t label) noexcept nogil:
+    cdef inline void move(self, Py_ssize_t block, Py_ssize_t row, int32_t label) noexcept nogil:
         cdef int32_t old = self.label_view[row]
         self.label_view[row] = label
         if self.weighted and self.weights[row] == 0:
-            return 0
+            return
         if old >= 0:
             self.add(block, row, old, -1)
         self.add(block, row, label, 1)
-        return 1
 
-    cdef Py_ssize_t search_rows(
+    cdef void search_rows(
         self, Py_ssize_t block, Py_ssize_t start, const int32_t* doubtful, Py_ssize_t n_doubtful, size_t scratch
     ) noexcept nogil:
-        """Searches all centres for the rows start + doubtful. Returns how many changed cluster."""
+        """Searches all centres for the rows start + doubtful."""
         cdef const real* X = &self.X[start, 0]
         cdef int32_t* labels = &self.label_view[start]
         cdef float* bounds = self.bounds + start
@@ -145,7 +144,7 @@ cdef class Lloyd:
         cdef int32_t changed[TILE_ROWS]
         cdef float* lowers[TILE_ROWS]
         cdef Search search
-        cdef Py_ssize_t i, count, n_changed, first = 0, n_moved = 0, d = self.d
+        cdef Py_ssize_t i, count, n_changed, first = 0, d = self.d
         cdef float keep = 1 - 1e-6
 
         carve_search(&search, &scratch, &self.table)
@@ -172,11 +171,10 @@ cdef class Lloyd:
                 changed[n_changed] = <int32_t>i
                 n_changed += search.labels[i] != labels[doubtful[first + i]]
             for i in range(n_changed):
-                n_moved += self.move(block, start + doubtful[first + changed[i]], search.labels[changed[i]])
+                self.move(block, start + doubtful[first + changed[i]], search.labels[changed[i]])
             first += count
-        return n_moved
 
-    cdef Py_ssize_t sweep_rows(
+    cdef void sweep_rows(
         self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
     ) noexcept nogil:
         cdef const int32_t* labels = &self.label_view[start]
@@ -187,21 +185,21 @@ cdef class Lloyd:
         for i in range(stop - start):
             doubtful[n_doubtful] = <int32_t>i
             n_doubtful += not bounds[i] > drift[labels[i]]
-        return self.search_rows(block, start, doubtful, n_doubtful, scratch)
+        self.search_rows(block, start, doubtful, n_doubtful, scratch)
 
-    cdef Py_ssize_t sweep_groups(
+    cdef void sweep_groups(
         self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
     ) noexcept nogil:
         cdef Batch batch
         cdef int32_t dense[SWEEP_ROWS]
         cdef int32_t sparse[SWEEP_ROWS]
-        cdef Py_ssize_t i, row, n_open, n_moved, n_dense = 0, n_sparse = 0, n_groups = self.groups.count
+        cdef Py_ssize_t i, row, n_open, n_dense = 0, n_sparse = 0, n_groups = self.groups.count
         for row in range(start, stop):
             n_open = count_open(&self.groups, self.lower + row * n_groups, self.upper(row))
             dense[n_dense] = sparse[n_sparse] = <int32_t>(row - start)
             n_dense += n_open > self.most_open
             n_sparse += (n_open > 0) & (n_open <= self.most_open)
-        n_moved = self.search_rows(block, start, dense, n_dense, scratch)
+        self.search_rows(block, start, dense, n_dense, scratch)
         carve_batch(&batch, &scratch, &self.table, &self.groups)
         for i in range(n_sparse):
             if i + 4 < n_sparse:
@@ -212,8 +210,7 @@ cdef class Lloyd:
                 self.lower + row * n_groups, self.upper(row),
             )
             if batch.count == BATCH_ROWS or i == n_sparse - 1:
-                n_moved += self.finish_batch(block, &batch)
-        return n_moved
+                self.finish_batch(block, &batch)
 
     cdef inline float upper(self, Py_ssize_t row) noexcept nogil:
         return self.bounds[row] + self.drift[self.label_view[row]]
@@ -221,8 +218,8 @@ cdef class Lloyd:
     cdef inline void keep_upper(self, Py_ssize_t row, int32_t label, float upper) noexcept nogil:
         self.bounds[row] = upper * <float>(1 + 1e-6) - self.drift[label] * <float>(1 - 1e-6)
 
-    cdef Py_ssize_t finish_batch(self, Py_ssize_t block, Batch* batch) noexcept nogil:
-        cdef Py_ssize_t slot, row, n_moved = 0
+    cdef void finish_batch(self, Py_ssize_t block, Batch* batch) noexcept nogil:
+        cdef Py_ssize_t slot, row
         cdef int32_t label
         cdef float upper
         scan_queues(batch, &self.table, &self.groups)
@@ -237,34 +234,41 @@ cdef class Lloyd:
                 break
             self.keep_upper(row, label, upper)
             if label != self.label_view[row]:
-                n_moved += self.move(block, row, label)
+                self.move(block, row, label)
         batch.count = 0
-        return n_moved
 
     cdef int assign_block(self, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
         cdef Py_ssize_t stop, start = block * self.block_rows, end = min(start + self.block_rows, self.n)
-        cdef Py_ssize_t n_moved = 0
-        while start < end and not (self.failed or self.cancelled):
+        while start < end and not (self.failed or read(&self.team.cancelled)):
             stop = min(start + SWEEP_ROWS, end)
             if self.grouped:
-                n_moved += self.sweep_groups(block, start, stop, scratch)
+                self.sweep_groups(block, start, stop, scratch)
             else:
-                n_moved += self.sweep_rows(block, start, stop, scratch)
+                self.sweep_rows(block, start, stop, scratch)
             allow_interrupt(work, <double>(stop - start) * (self.k + 16) * (self.d + 8))
             start = stop
-        self.moved[block] = n_moved
         return 0
 
-    def assign(self, Py_ssize_t block):
-        """Gives each row of a block its nearest centre."""
+    @property
+    def shift(self):
+        return self.team.shift
+
+    def assist(self, long long shift, double seat):
+        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
+        with nogil:
+            assist(&self.team, shift, seat, <size_t>&scratch[0])
+
+    def dismiss(self):
+        dismiss(&self.team)
+
+    def assign(self):
+        """Gives each row its nearest centre. Returns how many clusters have no row of positive weight."""
         cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
         cdef double work = 0
-        try:
-            with nogil:
-                self.assign_block(block, <size_t>&scratch[0], &work)
-        except BaseException:
-            self.cancelled = True
-            raise
+        with nogil:
+            lead_round(&self.team, assign_task, <size_t>&scratch[0], &work)
+            self.gather_changes()
+        return self.n_empty
 
     cdef bint gather_changes(self) noexcept nogil:
         """Adds the blocks' changes to the sums. Returns False if cancellation has spoilt one."""
@@ -312,7 +316,7 @@ cdef class Lloyd:
         cdef double* total
         cdef double gap, squared, mass, runner_up = 0
         cdef real mean
-        self.shift = 0
+        self.movement = 0
         for j in range(self.k):
             if self.steps[j]:
                 total = self.sums + j * self.width
@@ -322,9 +326,9 @@ cdef class Lloyd:
                     gap = <double>mean - <double>self.centres[j, f]
                     squared += gap * gap
                     self.centres[j, f] = mean
-                self.shift += squared
+                self.movement += squared
                 self.steps[j] = sqrt(squared) * self.table.frame.scale
-        self.failed |= not self.shift < INFINITY
+        self.failed |= not self.movement < INFINITY
         if self.grouped:
             self.drift_groups()
         else:
@@ -348,26 +352,6 @@ cdef class Lloyd:
                 longest = max(longest, self.steps[j])
             add_drift(self.groups.drift + group, longest)
 
-    cdef void collect(self) noexcept nogil:
-        cdef Py_ssize_t block
-        self.n_moved = 0
-        for block in range(self.n_blocks):
-            self.n_moved += self.moved[block]
-        if not self.gather_changes():
-            self.rebuild_sums()
-
-    def update(self):
-        """Moves the centres to their rows' means, unless a cluster is empty: then call `refill`."""
-        with nogil:
-            self.collect()
-            if not self.n_empty:
-                self.move_centres()
-
-    def count_empty(self):
-        """How many clusters the last `assign` left without a row of positive weight."""
-        self.gather_changes()
-        return self.n_empty
-
     def refill(self, const Py_ssize_t[::1] rows):
         """Gives one of `rows` to each empty cluster, as far as they go, and finishes the update."""
         cdef Py_ssize_t j, used = 0
@@ -380,29 +364,32 @@ cdef class Lloyd:
                         memset(self.lower + rows[used] * self.groups.count, 0, self.groups.count * sizeof(float))
                     used += 1
             if used:
-                self.n_moved += used
                 self.rebuild_sums()
             self.move_centres()
 
     def iterate(self, Py_ssize_t most, double tolerance):
-        """Runs `assign` and `update` on this thread until they converge or need help. Returns how often."""
+        """Iterates until the centres settle, or a cluster is empty: then call `refill`. Returns how often."""
         cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
-        cdef Py_ssize_t block, done = 0
+        cdef Py_ssize_t done = 0
         cdef double work = 0
         with nogil:
             while done < most:
                 done += 1
-                for block in range(self.n_blocks):
-                    self.assign_block(block, <size_t>&scratch[0], &work)
+                lead_round(&self.team, assign_task, <size_t>&scratch[0], &work)
                 if self.failed:
                     break
-                self.collect()
+                if not self.gather_changes():
+                    self.rebuild_sums()
                 if self.n_empty:
                     break
                 self.move_centres()
-                if self.shift <= tolerance:
+                if self.movement <= tolerance:
                     break
         return done
+
+
+cdef int assign_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
+    return (<Lloyd>owner).assign_block(block, scratch, work)
 
 
 cdef inline void add_drift(float* drift, double step) noexcept nogil:
