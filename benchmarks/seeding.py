@@ -23,7 +23,8 @@ SHAPES = [
 ]
 
 
-def faiss_seeds(X32, n_clusters, method):
+def faiss_seeds(X, n_clusters, method):
+    X32 = X.astype(np.float32, copy=False)
     seeder = faiss.ClusteringInitialization(X32.shape[1], n_clusters)
     seeder.method = method
     centres = np.empty((n_clusters, X32.shape[1]), np.float32)
@@ -31,17 +32,16 @@ def faiss_seeds(X32, n_clusters, method):
 
 
 def speed_row(X, k):
-    X32 = X.astype(np.float32, copy=False)
     greedy = min(
         rested_time(lambda: sklearn.cluster.kmeans_plusplus(X, k, random_state=0)),
-        rested_time(lambda: fastkmeanspp.KMeans(k, random_state=0)._init_centroids(X32)),
+        rested_time(lambda: fastkmeanspp.KMeans(k, random_state=0)._init_centroids(X.astype(np.float32, copy=False))),
         rested_time(lambda: sklearnex.cluster.KMeans(k, n_init=1, max_iter=1, random_state=0).fit(X)),
     )
     for seeder, peer in (
         (ccce.GreedyCoreset(), greedy),
         (ccce.KMeansPlusPlus(), greedy),
-        (ccce.KMeansPlusPlus(1), rested_time(lambda: faiss_seeds(X32, k, faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS))),
-        (ccce.AFKMC2(), rested_time(lambda: faiss_seeds(X32, k, faiss.ClusteringInitMethod_AFK_MC2))),
+        (ccce.KMeansPlusPlus(1), rested_time(lambda: faiss_seeds(X, k, faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS))),
+        (ccce.AFKMC2(), rested_time(lambda: faiss_seeds(X, k, faiss.ClusteringInitMethod_AFK_MC2))),
     ):
         ours = rested_time(lambda seeder=seeder: seeder(X, k, 0))
         yield f"{duration(ours)}, {peer / ours:.1f}×"

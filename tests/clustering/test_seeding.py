@@ -179,35 +179,30 @@ def test_both_readings_of_the_proposal(reading, rng):
     assert_allclose(1 / importances, expected[drawn] / expected.sum())
 
 
-@given(
-    SIZES, SIZES, st.sampled_from([1, 2, 5, 16, 19]), st.sampled_from([np.float32, np.float64]), st.booleans()
-)
-def test_closest_distances_equal_the_oracle(variant, n_rows, n_features, n_trials, dtype, far_apart):
+@given(SIZES, SIZES, st.sampled_from([np.float32, np.float64]), st.booleans())
+def test_closest_distances_equal_the_oracle(variant, n_rows, n_features, dtype, far_apart):
     X = oracles.blobs(3 * n_rows, n_features, 4, dtype)
     X[::3] += 50_000 * far_apart
-    rng = np.random.default_rng(0)
-    seeds = Seeds(Rows(X, None, Workers(1)), n_rows + 2, [0, 1], rng)
-    if n_trials == 1:
-        seeds.grow_plainly()
-        closest, covered = seeds.closest(), seeds.chosen
-    else:
-        seeds.grow_greedily(n_trials, rng)
-        closest, covered = seeds.state.closest, seeds.chosen[:-1]
-    assert_allclose(closest, oracles.squared_distances(X, X[covered]).min(axis=1), rtol=1e-12)
+    seeds = Seeds(Rows(X, None, Workers(1)), n_rows + 2, [0, 1], np.random.default_rng(0))
+    seeds.grow_plainly()
+    assert_allclose(seeds.closest(), oracles.squared_distances(X, X[seeds.chosen]).min(axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("offset", [0, 1e7])
 @pytest.mark.parametrize("n_features", [3, 11, 40])
 @pytest.mark.parametrize("spare_bytes", [0, 10**6])
-def test_many_trials_find_the_best_seed(variant, offset, n_features, spare_bytes, rng, monkeypatch):
+@pytest.mark.parametrize("n_rows", [60, 2000])
+def test_many_trials_find_the_best_seeds(variant, offset, n_features, spare_bytes, n_rows, rng, monkeypatch):
     monkeypatch.setattr("ccce.seeding._steps._spare_bytes", lambda X: spare_bytes)
-    X = oracles.blobs(60, n_features, 3)
-    X[::2] += offset
-    weights = rng.uniform(0.1, 1, 60)
-    seeds = Seeds(Rows(X, weights, Workers(1)), 3, [0, 1], rng)
-    seeds.grow_greedily(2000, rng)
-    distances = oracles.squared_distances(X, X)
-    assert seeds.chosen[2] == (np.minimum(distances, distances[:2].min(axis=0)) @ weights).argmin()
+    distinct = oracles.blobs(20, n_features, 3)
+    distinct[::2] += offset
+    X, weights = np.tile(distinct, (n_rows // 20, 1)), rng.uniform(0.1, 1, n_rows)
+    seeds = Seeds(Rows(X, weights, Workers(1)), 6, [0, 1], rng)
+    seeds.grow_greedily(800, rng)
+    distances = oracles.squared_distances(distinct, X)
+    for step in range(2, 6):
+        costs = np.minimum(distances, distances[seeds.chosen[:step] % 20].min(axis=0)) @ weights
+        assert costs[seeds.chosen[step] % 20] == pytest.approx(costs.min(), rel=1e-4)
 
 
 def test_maximin_takes_the_farthest_row(variant):

@@ -24,11 +24,11 @@ def _kmeans_plus_plus(
     rows: Rows, n_clusters: int, start: Indices, n_trials: int, rng: np.random.Generator
 ) -> Seeds:
     seeds = Seeds(rows, n_clusters, start, rng)
-    seeds.closest()
-    if n_trials == 1:
-        seeds.grow_plainly()
-    else:
+    if seeds.complete:
+        rows.check_finite()
+    elif n_trials > 1:
         seeds.grow_greedily(n_trials, rng)
+    seeds.grow_plainly()
     return seeds
 
 
@@ -117,7 +117,7 @@ class KMeansPlusPlus(Seeder):
 
 
 class GreedyCoreset(Seeder):
-    """Greedy k-means++ with 16 trials on a weighted sample: the default seeder.
+    """Greedy k-means++ with 15 trials on a weighted sample: the default seeder.
 
     The sample is drawn from ½·weight + ½·(weight × squared distance to the mean) and weighted by the inverse
     of that probability. It takes one pass over the rows, whatever the number of clusters.
@@ -141,7 +141,7 @@ class GreedyCoreset(Seeder):
     (5, 2)
     """
 
-    _N_TRIALS = 16
+    _N_TRIALS = 15  # with the last seed, four whole steps of the kernel
 
     def __init__(self, rows_per_cluster: int = 30, *, n_jobs: int | None = None) -> None:
         self.rows_per_cluster = rows_per_cluster

@@ -111,7 +111,10 @@ class Rows:
 
     @cached_property
     def blocks(self) -> list[slice]:
-        return row_blocks(len(self.X), _BLOCK_VALUES // (self.X.shape[1] + 4))
+        n_rows, n_features = self.X.shape
+        block_rows = _BLOCK_VALUES // (n_features + 4)
+        # Starting a thread takes as long as a few blocks.
+        return row_blocks(n_rows, n_rows if n_rows <= 4 * block_rows else block_rows)
 
     @cached_property
     def mass(self) -> float:

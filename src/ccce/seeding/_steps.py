@@ -60,14 +60,11 @@ class Seeds:
             self.state.draw_ahead(len(self.rows.X), len(self.chosen))
 
     def grow_greedily(self, n_trials: int, rng: np.random.Generator) -> None:
-        """The last step: ``closest`` is not kept up to date after it."""
-        if not self.can_grow():
-            return
+        """Leaves the seeds short if float32 can tell no more rows apart."""
         rows = self.rows
         steps = greedy.Greedy(
             rows.X,
             rows.weights,
-            self.closest(),
             self.chosen,
             self.state.count,
             n_trials,

@@ -2,10 +2,11 @@
 from libc.stdint cimport uint64_t
 
 from ccce._kernels.clustering.lanes cimport DLANES, dload, dsplat, dsum, dvec
+from ccce._kernels.simd cimport prefetch
 
 
 cdef enum:
-    CHUNK_ROWS = 32
+    CHUNK_ROWS = 16
 
 
 cdef struct Urn:
@@ -55,27 +56,48 @@ cdef inline double total_urn(Urn* urn) noexcept nogil:
     return total
 
 
-cdef inline Py_ssize_t draw_row(const Urn* urn, double uniform) noexcept nogil:
-    """A row of positive mass, for any `uniform` in [0, 1). The total must be positive and finite."""
-    cdef Py_ssize_t i, half, row, stop, chunk = 0, span = urn.n_chunks
-    cdef double passed = 0, total = urn.running[urn.n_chunks], target = uniform * total
+cdef inline double weigh_urn(Urn* urn) noexcept nogil:
+    cdef Py_ssize_t chunk
+    for chunk in range(urn.n_chunks):
+        weigh_chunk(urn, chunk)
+    return total_urn(urn)
+
+
+cdef inline void draw_rows(const Urn* urn, double* uniforms, Py_ssize_t count, Py_ssize_t* rows) noexcept nogil:
+    """A row of positive mass for each uniform in [0, 1), which is used up. The total must be positive.
+
+    The searches advance side by side, because each alone is a chain of dependent loads.
+    """
+    cdef Py_ssize_t i, j, half, row, span = urn.n_chunks
+    cdef double passed, target, total = urn.running[urn.n_chunks]
     if urn.values == NULL and urn.weights == NULL:
-        return min(<Py_ssize_t>(uniform * urn.n_rows), urn.n_rows - 1)
-    if not target < total:
-        target = 0
+        for i in range(count):
+            rows[i] = min(<Py_ssize_t>(uniforms[i] * urn.n_rows), urn.n_rows - 1)
+        return
+    for i in range(count):
+        rows[i], uniforms[i] = 0, uniforms[i] * total if uniforms[i] * total < total else 0
     while span > 1:
         half = span // 2
-        chunk += half * (urn.running[chunk + half] <= target)
+        for i in range(count):
+            rows[i] += half * (urn.running[rows[i] + half] <= uniforms[i])
         span -= half
-    target -= urn.running[chunk]
-    row = chunk * CHUNK_ROWS
-    stop = min(row + CHUNK_ROWS, urn.n_rows)
-    for i in range(chunk * CHUNK_ROWS, stop - 1):
-        passed += row_mass(urn, i)
-        row += passed <= target
-    # Rounding can carry the scan past the chunk's last row of positive mass.
-    while row > 0 and not row_mass(urn, row) > 0:
-        row -= 1
+    for i in range(count if urn.values != NULL else 0):
+        for j in range(CHUNK_ROWS // 8):
+            prefetch(urn.values + min(rows[i] * CHUNK_ROWS + 8 * j, urn.n_rows - 1))
+    for i in range(count):
+        passed, target, row = 0, uniforms[i] - urn.running[rows[i]], rows[i] * CHUNK_ROWS
+        for j in range(rows[i] * CHUNK_ROWS, min((rows[i] + 1) * CHUNK_ROWS, urn.n_rows) - 1):
+            passed += row_mass(urn, j)
+            row += passed <= target
+        # Rounding can carry the scan past the chunk's last row of positive mass.
+        while row > 0 and not row_mass(urn, row) > 0:
+            row -= 1
+        rows[i] = row
+
+
+cdef inline Py_ssize_t draw_row(const Urn* urn, double uniform) noexcept nogil:
+    cdef Py_ssize_t row
+    draw_rows(urn, &uniform, 1, &row)
     return row
 
 

@@ -42,7 +42,7 @@ def longest(
             present = (1ULL << count) - 1
             for i in range(count):
                 search.rows[i] = &X[inner[start + i], 0]
-            pack_tile(&table, &search, count, search.tile)
+            pack_tile(&table, &search, count, search.tile, 0)
             scaled = fsplat(<float>min(best * table.frame.scale * table.frame.scale, 1e36))
             for v in range(TILE_VECTORS):
                 norms = fload(search.tile + v * FLANES)

@@ -1,20 +1,22 @@
-"""Greedy k-means++ steps: one pass over the rows weighs every trial for the next seed."""
+"""Greedy k-means++: one pass over the rows takes in the last seed and weighs every trial for the next.
+
+Each row's squared distance to a seed is kept in float32, and may be off by a known share. Trials are drawn
+from those values and then accepted by their exact distance, which makes the draws exact.
+"""
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint16_t, uint64_t
+from libc.stdint cimport uint64_t
 
-from ccce._kernels.clustering.draws cimport (
-    CHUNK_ROWS, Urn, draw_row, next_uniform, open_urn, total_urn, weigh_chunk,
-)
+from ccce._kernels.clustering.draws cimport Urn, draw_row, next_uniform, open_urn, weigh_urn
 from ccce._kernels.clustering.lanes cimport (
-    FLANES, fless_bits, fload, fmax, fsplat, fsum, fvec, fwhere_less, list_bits, lowest_bit,
+    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fsum, fvec, fwhere_less, lowest_bit,
 )
 from ccce._kernels.clustering.rows cimport (
     allow_interrupt, carve, fit_frame, prefetch_row, round_up, squared_distance,
 )
 from ccce._kernels.clustering.table cimport STEP_CENTRES, Table, append_centre, carve_table, error_bounds
-from ccce._kernels.clustering.team cimport Team, assist, carve_team, dismiss, lead_round
+from ccce._kernels.clustering.team cimport Team, assist, carve_team, dismiss, lead_round, read
 from ccce._kernels.clustering.tiles cimport (
     STEP_SCORES, TILE_ROWS, TILE_VECTORS, Search, carve_search, pack_tile, tile_floats, tile_scores,
 )
@@ -24,219 +26,224 @@ import numpy as np
 
 
 cdef enum:
-    MOST_FLOAT_FEATURES = 10  # wider rows are kept as 16-bit pairs
-    SWEEP_VECTORS = 64
+    MOST_FLOAT_FEATURES = 5  # wider rows are kept as 16-bit pairs
+    TILES_PER_TOTAL = 64  # float32 savings go into the float64 gains this often
+    MOST_REJECTIONS = 50  # per trial, before a pass is spent on fresh distances
+
+cdef float SLACK = 0.05
 
 
 @cython.final
 cdef class Greedy:
-    """Extends chosen[:count], and keeps `closest`, each row's exact squared distance to a seed, up to date.
-
-    The packed tiles are kept if they fit in `spare_bytes`. Other threads may `assist` during `run`.
-    """
+    """Extends chosen[:count]. Packed tiles are kept if they fit in `spare_bytes`. Threads may `assist`."""
 
     cdef const real[:, ::1] X
+    cdef const double[::1] weights
     cdef Py_ssize_t[::1] chosen
-    cdef double[::1] closest
-    cdef unsigned char[::1] arena
+    cdef double[::1] tile_masses
     cdef object buffers
     cdef readonly Py_ssize_t count, n_blocks
-    cdef Py_ssize_t n, d, block_rows, n_trials, n_vectors, winner, scratch_bytes
-    cdef bint keeps_tiles
+    cdef Py_ssize_t n, d, block_rows, n_trials, absorbed, scratch_bytes
+    cdef bint keeps_tiles, weighted, exact
     cdef uint64_t random_state
-    cdef Urn urn
+    cdef Urn urn  # of tiles
     cdef Team team
-    cdef Table table
-    cdef real* trial_rows
+    cdef Table table  # the seed being taken in, then the trials
+    cdef real* candidates
     cdef Py_ssize_t* trials
     cdef float* tiles
-    cdef float* packed_closest
+    cdef float* closest  # [row], in the frame's unit
     cdef float* packed_weights
-    cdef uint16_t* improved  # [trial, vector of rows]: a bit for each row that it may bring closer
-    cdef double* gains  # [block, trial]
+    cdef double* gains  # [block, candidate]
 
     def __init__(
-        self, const real[:, ::1] X, const double[::1] weights, double[::1] closest, Py_ssize_t[::1] chosen,
-        Py_ssize_t count, Py_ssize_t n_trials, Py_ssize_t block_rows, size_t spare_bytes, uint64_t seed,
+        self, const real[:, ::1] X, const double[::1] weights, Py_ssize_t[::1] chosen, Py_ssize_t count,
+        Py_ssize_t n_trials, Py_ssize_t block_rows, size_t spare_bytes, uint64_t seed,
     ):
         cdef Search search
         cdef size_t cursor = 0
-        self.X, self.closest, self.chosen, self.count, self.random_state = X, closest, chosen, count, seed
-        self.n, self.d, self.n_trials = X.shape[0], X.shape[1], n_trials
-        if min(self.n, self.d, n_trials, block_rows) < 1 or closest.shape[0] != self.n or (
-            weights is not None and weights.shape[0] != self.n
-        ):
-            raise ValueError("The shapes of the rows, weights and distances disagree.")
-        self.block_rows = round_up(block_rows, TILE_VECTORS * CHUNK_ROWS)
+        self.X, self.weights, self.chosen, self.count, self.random_state = X, weights, chosen, count, seed
+        self.n, self.d, self.n_trials, self.weighted = X.shape[0], X.shape[1], n_trials, weights is not None
+        if min(self.n, self.d, count, n_trials, block_rows) < 1 or (self.weighted and len(weights) != self.n):
+            raise ValueError("The shapes of the rows, weights and seeds disagree.")
+        # With few rows per seed, exact distances for the rows cost less than checking trials against all seeds.
+        self.exact = self.n < n_trials * chosen.shape[0] * chosen.shape[0] // 16
+        self.block_rows = round_up(block_rows, TILE_ROWS)
         self.n_blocks = round_up(self.n, self.block_rows) // self.block_rows
-        self.n_vectors = round_up(self.n, TILE_ROWS) // FLANES
-        self.buffers = weights, open_urn(&self.urn, self.n, &closest[0], &weights[0] if weights is not None else NULL)
-        self.arena = np.empty(self.lay_out(0, spare_bytes) + 64, np.uint8)
-        self.lay_out(<size_t>&self.arena[0], spare_bytes)
+        self.tile_masses = np.empty(round_up(self.n, TILE_ROWS) // TILE_ROWS)
+        cdef unsigned char[::1] arena = np.empty(self.lay_out(0, spare_bytes) + 64, np.uint8)
+        self.lay_out(<size_t>&arena[0], spare_bytes)
+        self.buffers = arena, open_urn(&self.urn, self.tile_masses.shape[0], &self.tile_masses[0], NULL)
         carve_search(&search, &cursor, &self.table)
         self.scratch_bytes = cursor + 64
         fit_frame(&self.table.frame, &X[0, 0], self.n)
 
     cdef size_t lay_out(self, size_t cursor, size_t spare_bytes) noexcept:
-        carve_table(&self.table, &cursor, self.n_trials, self.d, self.d > MOST_FLOAT_FEATURES)
-        cdef size_t tile_bytes = self.n_vectors // TILE_VECTORS * tile_floats(&self.table) * sizeof(float)
-        self.keeps_tiles = tile_bytes <= spare_bytes
+        cdef Py_ssize_t n_tiles = self.tile_masses.shape[0], n_candidates = self.n_trials + 1
         carve_team(&self.team, &cursor, <void*>self, self.n_blocks)
+        carve_table(&self.table, &cursor, n_candidates, self.d, self.d > MOST_FLOAT_FEATURES)
+        cdef size_t tile_bytes = n_tiles * tile_floats(&self.table) * sizeof(float)
+        self.keeps_tiles = tile_bytes <= spare_bytes
         self.tiles = <float*>carve(&cursor, tile_bytes * self.keeps_tiles)
-        self.trial_rows = <real*>carve(&cursor, self.n_trials * self.d * sizeof(real))
-        self.trials = <Py_ssize_t*>carve(&cursor, self.n_trials * sizeof(Py_ssize_t))
-        self.packed_closest = <float*>carve(&cursor, self.n_vectors * FLANES * sizeof(float))
-        if self.urn.weights != NULL:
-            self.packed_weights = <float*>carve(&cursor, self.n_vectors * FLANES * sizeof(float))
-        self.improved = <uint16_t*>carve(&cursor, self.n_trials * self.n_vectors * sizeof(uint16_t))
-        self.gains = <double*>carve(&cursor, self.n_blocks * round_up(self.n_trials, 16) * sizeof(double))
+        self.candidates = <real*>carve(&cursor, n_candidates * self.d * sizeof(real))
+        self.trials = <Py_ssize_t*>carve(&cursor, n_candidates * sizeof(Py_ssize_t))
+        self.closest = <float*>carve(&cursor, n_tiles * TILE_ROWS * sizeof(float))
+        self.packed_weights = <float*>carve(&cursor, self.weighted * n_tiles * TILE_ROWS * sizeof(float))
+        self.gains = <double*>carve(&cursor, self.n_blocks * round_up(n_candidates, 16) * sizeof(double))
         return cursor
 
-    cdef float* pack(self, Search* search, Py_ssize_t start) noexcept nogil:
+    cdef inline float* tile_at(self, Search* search, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, self.n - start)
-        cdef float* tile = self.tiles + start // TILE_ROWS * tile_floats(&self.table) if self.keeps_tiles else search.tile
+        cdef float* tile = search.tile
+        if self.keeps_tiles:
+            tile = self.tiles + start // TILE_ROWS * tile_floats(&self.table)
+            if self.absorbed:
+                return tile
+        if not self.absorbed:
+            for i in range(TILE_ROWS):
+                self.closest[start + i] = INFINITY if i < count else 0
+            for i in range(TILE_ROWS if self.weighted else 0):
+                self.packed_weights[start + i] = <float>self.weights[start + i] if i < count else 0
         for i in range(count):
             search.rows[i] = &self.X[start + i, 0]
-        pack_tile(&self.table, search, count, tile)
+        search.looks_ahead = self.d > 4 and start + 2 * TILE_ROWS <= self.n
+        for i in range(TILE_ROWS if search.looks_ahead else 0):
+            search.ahead[i] = &self.X[start + TILE_ROWS + i, 0]
+        pack_tile(&self.table, search, count, tile, TILE_VECTORS * search.looks_ahead)
         return tile
 
-    cdef void prepare_block(self, Py_ssize_t block, size_t cursor) noexcept nogil:
-        cdef Py_ssize_t i, start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
-        cdef const double* closest = &self.closest[0]
+    cdef inline float distance(self, Py_ssize_t row, const real* point) noexcept nogil:
         cdef double scale = self.table.frame.scale
-        cdef Search search
-        carve_search(&search, &cursor, &self.table)
-        for i in range(start, stop):
-            self.packed_closest[i] = <float>(closest[i] * scale * scale)
-        for i in range(stop, round_up(stop, TILE_ROWS)):
-            self.packed_closest[i] = 0
-        if self.packed_weights != NULL:
-            for i in range(start, round_up(stop, TILE_ROWS)):
-                self.packed_weights[i] = <float>self.urn.weights[i] if i < stop else 0
-        for i in range(start // CHUNK_ROWS, round_up(stop, CHUNK_ROWS) // CHUNK_ROWS):
-            weigh_chunk(&self.urn, i)
-        while self.keeps_tiles and start < stop:
-            if self.d > 4:
-                prefetch_row(&self.X[min(start + TILE_ROWS, self.n - 1), 0], min(self.d, 128) * TILE_ROWS)
-            self.pack(&search, start)
-            start += TILE_ROWS
+        return <float>(squared_distance(&self.X[row, 0], point, self.d) * scale * scale)
 
-    cdef bint draw_trials(self) noexcept nogil:
-        cdef Py_ssize_t t
-        if self.count == self.chosen.shape[0] or not total_urn(&self.urn) > 0:
-            return False
-        self.table.n_centres = 0
-        for t in range(self.n_trials):
-            self.trials[t] = draw_row(&self.urn, next_uniform(&self.random_state))
-            append_centre(&self.table, self.trial_rows, &self.X[self.trials[t], 0])
-        return True
+    cdef inline void absorb_exactly(self, Py_ssize_t first, uint64_t bits) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef float distance
+        while bits:
+            row = first + lowest_bit(bits)
+            bits &= bits - 1
+            if row < self.n:
+                distance = self.distance(row, self.candidates)
+                self.closest[row] = self.closest[row] if self.closest[row] < distance else distance
 
-    cdef void weigh_exactly(self, Py_ssize_t vector, unsigned rough, double* gains) noexcept nogil:
-        cdef Py_ssize_t t, row
-        cdef unsigned bits
-        cdef double saved, scale = self.table.frame.scale
-        for t in range(self.n_trials):
-            bits = rough & self.improved[t * self.n_vectors + vector]
-            while bits:
-                row = vector * FLANES + lowest_bit(bits)
-                bits &= bits - 1
-                if row < self.n:
-                    saved = self.closest[row] - squared_distance(&self.X[row, 0], self.trial_rows + t * self.d, self.d)
-                    gains[t] += max(0, saved) * scale * scale * (self.urn.weights[row] if self.urn.weights else 1)
+    cdef double gain_exactly(self, Py_ssize_t first, uint64_t bits, Py_ssize_t candidate) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef double saved, gain = 0
+        while bits:
+            row = first + lowest_bit(bits)
+            bits &= bits - 1
+            if row < self.n:
+                saved = self.closest[row] - self.distance(row, self.candidates + candidate * self.d)
+                gain += max(0, saved) * (self.weights[row] if self.weighted else 1)
+        return gain
 
-    cdef void weigh_block(self, Py_ssize_t block, size_t scratch) noexcept nogil:
-        """Totals what each trial would save, and marks the rows that it may bring closer."""
-        cdef Py_ssize_t u, v, first, vector, n_trials = self.n_trials, n_vectors = self.n_vectors
-        cdef Py_ssize_t start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
+    cdef int weigh_block(self, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
         cdef Table table = self.table
-        cdef Py_ssize_t size = tile_floats(&table)
-        cdef double* gains = self.gains + block * round_up(n_trials, 16)
-        cdef uint16_t* improved = self.improved
+        cdef Py_ssize_t u, v, first, size = tile_floats(&table)
+        cdef Py_ssize_t start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
+        cdef double* gains = self.gains + block * round_up(self.n_trials + 1, 16)
+        cdef float* closest = self.closest
         cdef const float* tile
         cdef Search search
         cdef fvec scores[STEP_SCORES]
         cdef fvec weights[TILE_VECTORS]
         cdef fvec even[TILE_VECTORS]  # the score at which a trial saves nothing
         cdef fvec bars[TILE_VECTORS]  # and the score above which that is certain
-        cdef unsigned rough[TILE_VECTORS]
-        cdef fvec old, norms, error, saved, score
+        cdef fvec old, new, norms, error, mass, saved, slack = fsplat(SLACK), trusted = fsplat(0 if self.exact else SLACK)
+        cdef uint64_t bits, rough  # lanes that the packing is too coarse for
         carve_search(&search, &scratch, &table)
         cdef fvec* savings = <fvec*>search.scores
-        for u in range(n_trials):
+        for u in range(round_up(table.n_centres, STEP_CENTRES)):
             gains[u], savings[u] = 0, fsplat(0)
-        while start < stop:
-            vector = start // FLANES
-            tile = self.tiles + start // TILE_ROWS * size if self.keeps_tiles else self.pack(&search, start)
+        while start < stop and not read(&self.team.cancelled):
+            tile = self.tile_at(&search, start)
+            if self.keeps_tiles and self.absorbed and size <= 128 * TILE_ROWS and start + 2 * TILE_ROWS < stop:
+                prefetch_row(<const real*>(tile + 2 * size), size * sizeof(float) // sizeof(real))
+            tile_scores(&table, tile, 0, scores)
+            bits = 0
             for v in range(TILE_VECTORS):
-                old, norms = fload(self.packed_closest + start + v * FLANES), fload(tile + v * FLANES)
-                weights[v] = fload(self.packed_weights + start + v * FLANES) if self.packed_weights else fsplat(1)
+                old, norms = fload(closest + start + v * FLANES), fload(tile + v * FLANES)
+                new = fmax(fsplat(0), norms + scores[v] + scores[v])
+                error = error_bounds(&table, norms, new)
+                rough = ~(fless_bits(error, new * trusted) | fless_bits(old, new - error)) & ((1u << <int>FLANES) - 1)
+                bits |= rough << (v * FLANES)
+                fstore(closest + start + v * FLANES, fwhere_less(error, new * trusted, fmin(new, old), old))
+            if bits:
+                self.absorb_exactly(start, bits)
+
+            mass, rough = fsplat(0), 0
+            for v in range(TILE_VECTORS):
+                old, norms = fload(closest + start + v * FLANES), fload(tile + v * FLANES)
+                weights[v] = fload(self.packed_weights + start + v * FLANES) if self.weighted else fsplat(1)
+                mass += weights[v] * old
                 error = error_bounds(&table, norms, old)
-                # Where the packing is too coarse to tell the saving, the lane is left to direct differences.
-                rough[v] = ~fless_bits(error, old * fsplat(0.05)) & ((1u << <int>FLANES) - 1)
-                even[v] = fwhere_less(error, old * fsplat(0.05), (old - norms) * fsplat(0.5), fsplat(-INFINITY))
+                rough |= <uint64_t>(fless_bits(fsplat(0), old) & ~fless_bits(error, old * slack)) << (v * FLANES)
+                even[v] = fwhere_less(error, old * slack, (old - norms) * fsplat(0.5), fsplat(-INFINITY))
                 bars[v] = (old + error - norms) * fsplat(0.5)
+            self.tile_masses[start // TILE_ROWS] = fsum(mass)
+
             first = 0
-            while first < n_trials:
-                tile_scores(&table, tile, first, scores)
+            while first < table.n_centres:
+                if first:
+                    tile_scores(&table, tile, first, scores)
                 for u in range(STEP_CENTRES):
-                    if first + u < n_trials:
-                        saved = savings[first + u]
+                    saved = savings[first + u]
+                    for v in range(TILE_VECTORS):
+                        saved += weights[v] * fmax(even[v] - scores[u * TILE_VECTORS + v], fsplat(0))
+                    savings[first + u] = saved
+                    if rough and 0 < first + u < table.n_centres:
+                        bits = 0
                         for v in range(TILE_VECTORS):
-                            score = scores[u * TILE_VECTORS + v]
-                            saved += weights[v] * fmax(even[v] - score, fsplat(0))
-                            improved[(first + u) * n_vectors + vector + v] = ~fless_bits(bars[v], score)
-                        savings[first + u] = saved
+                            bits |= <uint64_t>fless_bits(bars[v], scores[u * TILE_VECTORS + v]) << (v * FLANES)
+                        gains[first + u] += self.gain_exactly(start, rough & ~bits, first + u)
                 first += STEP_CENTRES
-            for v in range(TILE_VECTORS):
-                if rough[v]:
-                    self.weigh_exactly(vector + v, rough[v], gains)
             start += TILE_ROWS
-            if start >= stop or vector // TILE_VECTORS % SWEEP_VECTORS == 0:
-                for u in range(n_trials):
+            if start >= stop or start // TILE_ROWS % TILES_PER_TOTAL == 0:
+                for u in range(table.n_centres):
                     gains[u] += 2 * fsum(savings[u])
                     savings[u] = fsplat(0)
+                allow_interrupt(work, 32.0 * TILES_PER_TOTAL * size)
+        return 0
 
-    cdef void pick_winner(self) noexcept nogil:
-        cdef Py_ssize_t t, block
+    cdef Py_ssize_t draw_trial(self) noexcept nogil:
+        """An exact D² draw, or -1 if too many were rejected."""
+        cdef Py_ssize_t _, i, j, row, start
+        cdef double bar, passed, target
+        for _ in range(MOST_REJECTIONS):
+            start = row = draw_row(&self.urn, next_uniform(&self.random_state)) * TILE_ROWS
+            passed, target = 0, next_uniform(&self.random_state) * self.tile_masses[start // TILE_ROWS]
+            for i in range(start, min(start + TILE_ROWS, self.n) - 1):
+                passed += self.closest[i] * self.packed_weights[i] if self.weighted else self.closest[i]
+                row += passed <= target
+            if self.closest[row] > 0 and (not self.weighted or self.packed_weights[row] > 0):
+                bar = next_uniform(&self.random_state) * self.closest[row] * (1 if self.exact else 1 + SLACK)
+                j = self.absorbed if self.exact else 0
+                while j < self.count and self.distance(row, &self.X[self.chosen[j], 0]) > bar:
+                    j += 1
+                if j == self.count:
+                    return row
+        return -1
+
+    cdef bint draw_trials(self) noexcept nogil:
+        cdef Py_ssize_t t
+        for t in range(1, self.n_trials + 1):
+            self.trials[t] = self.draw_trial()
+            if self.trials[t] < 0:
+                return False
+        for t in range(1, self.n_trials + 1):
+            append_centre(&self.table, self.candidates, &self.X[self.trials[t], 0])
+        return True
+
+    cdef Py_ssize_t best_trial(self) noexcept nogil:
+        cdef Py_ssize_t t, block, winner = 1
         cdef double gain, best = -1
-        self.winner = 0
-        for t in range(self.n_trials):
+        for t in range(1, self.n_trials + 1):
             gain = 0
             for block in range(self.n_blocks):
-                gain += self.gains[block * round_up(self.n_trials, 16) + t]
+                gain += self.gains[block * round_up(self.n_trials + 1, 16) + t]
             if gain > best:
-                best, self.winner = gain, t
-        self.chosen[self.count] = self.trials[self.winner]
-        self.count += 1
-
-    cdef void commit_block(self, Py_ssize_t block) noexcept nogil:
-        cdef Py_ssize_t i, vector, count, row, chunk, d = self.d
-        cdef Py_ssize_t start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
-        cdef const uint16_t* improved = self.improved + self.winner * self.n_vectors
-        cdef const real* seed = self.trial_rows + self.winner * d
-        cdef const real* X = &self.X[0, 0]
-        cdef double* closest = &self.closest[0]
-        cdef double scale = self.table.frame.scale
-        cdef int32_t rows[(SWEEP_VECTORS + 1) * FLANES]
-        while start < stop:
-            count = 0
-            for vector in range(start // FLANES, min(start // FLANES + SWEEP_VECTORS, round_up(stop, FLANES) // FLANES)):
-                count += list_bits(rows + count, improved[vector], <int32_t>(vector * FLANES - start))
-            while count and start + rows[count - 1] >= stop:
-                count -= 1
-            for i in range(count):
-                if d > 4 and i + 8 < count:
-                    prefetch_row(X + (start + rows[i + 8]) * d, d)
-                row = start + rows[i]
-                closest[row] = min(closest[row], squared_distance(X + row * d, seed, d))
-                self.packed_closest[row] = <float>(closest[row] * scale * scale)
-            if count * CHUNK_ROWS > SWEEP_VECTORS * FLANES:
-                for chunk in range((start + rows[0]) // CHUNK_ROWS, (start + rows[count - 1]) // CHUNK_ROWS + 1):
-                    weigh_chunk(&self.urn, chunk)
-            else:
-                for i in range(count):
-                    weigh_chunk(&self.urn, (start + rows[i]) // CHUNK_ROWS)
-            start += SWEEP_VECTORS * FLANES
+                best, winner = gain, t
+        return self.trials[winner]
 
     @property
     def shift(self):
@@ -251,29 +258,25 @@ cdef class Greedy:
         dismiss(&self.team)
 
     def run(self):
-        """Stops when the seeds are complete, or no row of positive weight differs from them."""
-        cdef unsigned char[::1] buffer = np.empty(self.scratch_bytes, np.uint8)
-        cdef size_t scratch = <size_t>&buffer[0]
+        """Stops short if float32 holds no distance that is finite and positive."""
+        cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
         cdef double work = 0
+        cdef bint drawn
         with nogil:
-            lead_round(&self.team, prepare_task, scratch, &work)
-            while self.draw_trials():
-                lead_round(&self.team, weigh_task, scratch, &work)
-                self.pick_winner()
-                if self.count < self.chosen.shape[0]:
-                    lead_round(&self.team, commit_task, scratch, &work)
-
-
-cdef int prepare_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
-    (<Greedy>owner).prepare_block(block, scratch)
-    return allow_interrupt(work, 64.0 * (<Greedy>owner).block_rows * (<Greedy>owner).d)
+            while self.count < self.chosen.shape[0]:
+                if self.absorbed and not 0 < weigh_urn(&self.urn) < INFINITY:
+                    break
+                self.table.n_centres = 0
+                append_centre(&self.table, self.candidates, &self.X[self.chosen[min(self.absorbed, self.count - 1)], 0])
+                drawn = 0 < self.absorbed >= self.count - 1 and self.draw_trials()
+                if not drawn and self.absorbed == self.count:
+                    break
+                lead_round(&self.team, weigh_task, <size_t>&scratch[0], &work)
+                self.absorbed = min(self.absorbed + 1, self.count)
+                if drawn:
+                    self.chosen[self.count] = self.best_trial()
+                    self.count += 1
 
 
 cdef int weigh_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
-    (<Greedy>owner).weigh_block(block, scratch)
-    return allow_interrupt(work, 32.0 * (<Greedy>owner).block_rows * ((<Greedy>owner).d + 8))
-
-
-cdef int commit_task(void* owner, Py_ssize_t block, size_t _scratch, double* _work) except -1 nogil:
-    (<Greedy>owner).commit_block(block)
-    return 0
+    return (<Greedy>owner).weigh_block(block, scratch, work)

@@ -91,7 +91,7 @@ cdef inline void fill_panels(Groups* groups, const Table* table) noexcept nogil:
             centres[lane] = table.words + groups.members[min(slot, k - 1)] * table.stride
             groups.units[slot] = table.units[groups.members[min(slot, k - 1)]]
             groups.half_norms[slot] = table.half_norms[groups.members[slot]] if slot < k else INFINITY
-        for f in range(table.stride // FLANES):
+        for f in range(round_up(table.n_words, FLANES) // FLANES):
             for lane in range(FLANES):
                 square[lane] = fload(centres[lane] + f * FLANES)
             transpose(square)

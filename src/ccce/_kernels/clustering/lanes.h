@@ -91,28 +91,19 @@ CCCE_INLINE f64_vec f32_widen(const float *x, ptrdiff_t count) {
     return (f64_vec){x[0], count > 1 ? x[1] : 0};
 #endif
 }
-#define ccce_lowest_bit(bits) __builtin_ctz(bits)
+#define ccce_lowest_of_64(bits) __builtin_ctzll(bits)
 #define ccce_count_bits(bits) __builtin_popcount(bits)
 #else
 CCCE_INLINE float f64_narrow(const double *x, const double *origin, double scale, ptrdiff_t count) {
     return (float)((*x - *origin) * scale);
 }
 CCCE_INLINE double f32_widen(const float *x, ptrdiff_t count) { return *x; }
-#define ccce_lowest_bit(bits) 0
+CCCE_INLINE int ccce_lowest_of_64(uint64_t bits) {
+    int position = 0;
+    while (!(bits >> position & 1)) position++;
+    return position;
+}
 #define ccce_count_bits(bits) ((int)(bits))
 #endif
-
-/* Writes first + i for each lane i whose bit is set, and returns how many. May write f32_lanes values. */
-CCCE_INLINE int ccce_list_bits(int32_t *positions, unsigned bits, int32_t first) {
-#if CCCE_VECTOR_BYTES == 64
-    const f32_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    _mm512_storeu_si512(positions, _mm512_maskz_compress_epi32((__mmask16)bits, (__m512i)(lanes + first)));
-    return __builtin_popcount(bits & 0xFFFF);
-#else
-    int count = 0;
-    for (bits &= (1u << f32_lanes) - 1; bits; bits &= bits - 1) positions[count++] = first + ccce_lowest_bit(bits);
-    return count;
-#endif
-}
 
 #endif

@@ -1,6 +1,4 @@
 # Vectors of a fixed precision, whatever the rows' own: searches run on floats (f), totals on doubles (d).
-from libc.stdint cimport int32_t
-
 from ccce._kernels.simd cimport real
 
 
@@ -43,6 +41,5 @@ cdef extern from "clustering/lanes.h" nogil:
 
     fvec narrow "CCCE_BUILT(narrow)"(const real* x, const real* origin, real scale, Py_ssize_t count)
     dvec widen "CCCE_BUILT(widen)"(const real* x, Py_ssize_t count)
-    int list_bits "ccce_list_bits"(int32_t* positions, unsigned bits, int32_t first)
     int count_bits "ccce_count_bits"(unsigned bits)
-    int lowest_bit "ccce_lowest_bit"(unsigned bits)
+    int lowest_bit "ccce_lowest_of_64"(unsigned long long bits)

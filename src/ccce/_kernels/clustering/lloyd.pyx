@@ -14,8 +14,8 @@ from ccce._kernels.clustering.lanes cimport DLANES, FLANES
 from ccce._kernels.clustering.rows cimport (
     add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
 )
-from ccce._kernels.clustering.table cimport Table, carve_table, fill_table, pairs_pay
-from ccce._kernels.clustering.team cimport Team, assist, carve_team, dismiss, lead_round, read
+from ccce._kernels.clustering.table cimport Table, carve_table, fill_table, pairs_pay, set_pairing
+from ccce._kernels.clustering.team cimport Team, add, assist, carve_team, dismiss, lead_round, read
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, carve_search, search_tile
 from ccce._kernels.simd cimport real
 
@@ -24,6 +24,7 @@ import numpy as np
 
 cdef enum:
     SWEEP_ROWS = 2048  # rows whose bounds are tested before the survivors are searched
+    CACHED_BYTES = 1 << 20  # inputs this small need no prefetching
 
 
 @cython.final
@@ -49,6 +50,7 @@ cdef class Lloyd:
     cdef bint grouped, weighted
     cdef Py_ssize_t n, d, k, block_rows, width, scratch_bytes
     cdef Py_ssize_t most_open  # rows with more open groups are searched in a tile
+    cdef long long pairing_loss  # in this iteration
     cdef Team team
     cdef Table table
     cdef Groups groups
@@ -112,11 +114,15 @@ cdef class Lloyd:
         return cursor
 
     cdef void pack_centres(self) noexcept nogil:
+        # Where one wide feature dwarfs the others, 16 bits leave too many close calls.
+        if self.pairing_loss > 0:
+            set_pairing(&self.table, False)
+        self.pairing_loss = 0
         fill_table(&self.table, &self.centres[0, 0])
         if self.grouped:
             fill_panels(&self.groups, &self.table)
 
-    cdef inline void add(self, Py_ssize_t block, Py_ssize_t row, Py_ssize_t label, double sign) noexcept nogil:
+    cdef inline void tally(self, Py_ssize_t block, Py_ssize_t row, Py_ssize_t label, double sign) noexcept nogil:
         cdef double weight = sign * self.weights[row] if self.weighted else sign
         cdef double* total = self.changes + (block * self.k + label) * self.width
         add_row(total, &self.X[row, 0], weight, self.d)
@@ -130,8 +136,8 @@ cdef class Lloyd:
         if self.weighted and self.weights[row] == 0:
             return
         if old >= 0:
-            self.add(block, row, old, -1)
-        self.add(block, row, label, 1)
+            self.tally(block, row, old, -1)
+        self.tally(block, row, label, 1)
 
     cdef void search_rows(
         self, Py_ssize_t block, Py_ssize_t start, const int32_t* doubtful, Py_ssize_t n_doubtful, size_t scratch
@@ -148,13 +154,13 @@ cdef class Lloyd:
         cdef float keep = 1 - 1e-6
 
         carve_search(&search, &scratch, &self.table)
+        search.looks_ahead = d > 4 and self.n * d * sizeof(real) > CACHED_BYTES
         while first < n_doubtful:
             count = min(<Py_ssize_t>TILE_ROWS, n_doubtful - first)
             for i in range(count):
                 search.rows[i] = X + doubtful[first + i] * d
-            if 4 < d <= 128:
-                for i in range(first + count, min(first + count + TILE_ROWS, n_doubtful)):
-                    prefetch_row(X + doubtful[i] * d, d)
+            for i in range(TILE_ROWS if search.looks_ahead else 0):
+                search.ahead[i] = X + doubtful[min(first + count + i, n_doubtful - 1)] * d
             if search_tile(&self.table, &search, count):
                 self.failed = True
                 break
@@ -173,6 +179,9 @@ cdef class Lloyd:
             for i in range(n_changed):
                 self.move(block, start + doubtful[first + changed[i]], search.labels[changed[i]])
             first += count
+        if self.table.paired:
+            # In cycles: what the close calls cost, less what the pairs saved.
+            add(&self.pairing_loss, search.n_settled * (self.k + d + 150) - n_doubtful * self.k * d // 80)
 
     cdef void sweep_rows(
         self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
@@ -308,7 +317,7 @@ cdef class Lloyd:
         memset(self.peaks, 0, 2 * self.k * sizeof(double))
         for row in range(self.n):
             if not self.weighted or self.weights[row] > 0:
-                self.add(0, row, self.label_view[row], 1)
+                self.tally(0, row, self.label_view[row], 1)
         self.gather_changes()
 
     cdef void move_centres(self) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from ccce._kernels.clustering.rows cimport fit_frame, prefetch_row, squared_distance
+from ccce._kernels.clustering.rows cimport fit_frame, squared_distance
 from ccce._kernels.clustering.table cimport Table, fill_table
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, lay_out_tiles, search_tile
 from ccce._kernels.simd cimport real
@@ -35,8 +35,9 @@ cdef Py_ssize_t search_next(const Table* table, Search* search, const real* rows
     cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.frame.n_features
     for i in range(count):
         search.rows[i] = rows + i * d
-    if 4 < d <= 128:
-        prefetch_row(rows + count * d, min(count, left - count) * d)
+    search.looks_ahead = d > 4 and left >= 2 * TILE_ROWS
+    for i in range(TILE_ROWS if search.looks_ahead else 0):
+        search.ahead[i] = rows + (TILE_ROWS + i) * d
     return 0 if search_tile(table, search, count) else count
 
 

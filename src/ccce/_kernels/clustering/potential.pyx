@@ -54,7 +54,7 @@ cdef class Potential:
         self.block_rows = round_up(block_rows, CHUNK_ROWS)
         self.n_blocks = round_up(self.n, self.block_rows) // self.block_rows
         self.closest_view = self.closest = np.empty(self.n)
-        self.owners, self.limits = np.zeros(self.n, np.int32), np.zeros(chosen.shape[0])
+        self.owners, self.limits = np.empty(self.n, np.int32), np.zeros(chosen.shape[0])
         self.buffers = weights, open_urn(
             &self.urn, self.n, &self.closest_view[0], &weights[0] if weights is not None else NULL
         )
@@ -84,7 +84,7 @@ cdef class Potential:
         cdef const real* X = &self.X[0, 0]
         if self.absorbed == 0:
             for i in range(start, stop):
-                closest[i] = squared_distance(X + i * d, &self.pending[0, 0], d)
+                closest[i], self.owners[i] = squared_distance(X + i * d, &self.pending[0, 0], d), 0
         for i in range(start, stop if self.count > 1 else start):
             rows[kept] = i
             kept += closest[i] > self.limits[self.owners[i]]

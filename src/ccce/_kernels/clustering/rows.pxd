@@ -42,8 +42,9 @@ cdef inline int allow_interrupt(double* work_done, double work) except -1 nogil:
 
 cdef inline void prefetch_row(const real* row, Py_ssize_t n_features) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range((n_features * <Py_ssize_t>sizeof(real) + 126) // 64):
+    for line in range((n_features * <Py_ssize_t>sizeof(real) + 31) // 64):
         prefetch(<const char*>row + 64 * line)
+    prefetch(row + n_features - 1)
 
 
 cdef inline double squared_distance(const real* a, const real* b, Py_ssize_t n_features) noexcept nogil:
@@ -134,9 +135,12 @@ cdef inline fvec pack_row(const Frame* frame, const real* row, float* packed) no
 
 
 cdef inline void pack_lanes(
-    const Frame* frame, const real** rows, float* packed, Py_ssize_t stride
+    const Frame* frame, const real** rows, const real** ahead, float* packed, Py_ssize_t stride
 ) noexcept nogil:
-    """Puts FLANES rows in lanes, feature f at packed[f * stride]."""
+    """Puts FLANES rows in lanes, feature f at packed[f * stride].
+
+    The rows in `ahead`, if any, are fetched bit by bit meanwhile: all at once they would stall the core.
+    """
     cdef Py_ssize_t f = 0, i, left, d = frame.n_features
     cdef const real* origin = frame.origin
     cdef real scale = frame.scale
@@ -144,11 +148,21 @@ cdef inline void pack_lanes(
     while f + FLANES <= d:
         for i in range(FLANES):
             square[i] = narrow(rows[i] + f, origin + f, scale, FLANES)
+        if ahead != NULL:
+            for i in range(FLANES):
+                prefetch(ahead[i] + f)
+                if FLANES * sizeof(real) > 64:
+                    prefetch(ahead[i] + f + FLANES // 2)
         transpose(square)
         for i in range(FLANES):
             fstore(packed + (f + i) * stride, square[i])
         f += FLANES
     left = d - f
+    if ahead != NULL:
+        for i in range(FLANES):
+            prefetch(ahead[i] + d - 1)
+            if left * sizeof(real) > 32:
+                prefetch(ahead[i] + f)
     if left > 4:
         for i in range(FLANES):
             square[i] = narrow(rows[i] + f, origin + f, scale, left)

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from ccce._kernels.clustering.draws cimport Urn, draw_row, next_uniform, open_urn, total_urn, weigh_chunk
+from ccce._kernels.clustering.draws cimport Urn, draw_rows, next_uniform, open_urn, weigh_urn
 from ccce._kernels.clustering.lanes cimport FLANES
 from ccce._kernels.clustering.rows cimport allow_interrupt, fit_frame, prefetch_row, squared_distance
 from ccce._kernels.clustering.table cimport Table, append_centre
@@ -21,13 +21,13 @@ cdef class Proposal:
     cdef const real[:, ::1] X
     cdef Urn by_weight, by_value
     cdef object buffers
-    cdef double share, weight_total
+    cdef double share, weight_total, even, slope
     cdef readonly double value_total
 
     def __init__(
         self, const real[:, ::1] X, const double[::1] weights, const double[::1] values=None, double share=0
     ):
-        cdef Py_ssize_t chunk, n = X.shape[0]
+        cdef Py_ssize_t n = X.shape[0]
         if n < 1 or any([given is not None and len(given) != n for given in (weights, values)]):
             raise ValueError("The shapes of the rows, weights and values disagree.")
         cdef const double* weight_data = &weights[0] if weights is not None else NULL
@@ -39,24 +39,33 @@ cdef class Proposal:
         )
         with nogil:
             if weight_data != NULL:
-                for chunk in range(self.by_weight.n_chunks):
-                    weigh_chunk(&self.by_weight, chunk)
-                self.weight_total = total_urn(&self.by_weight)
+                self.weight_total = weigh_urn(&self.by_weight)
             if value_data != NULL:
-                for chunk in range(self.by_value.n_chunks):
-                    weigh_chunk(&self.by_value, chunk)
-                self.value_total = total_urn(&self.by_value)
-        self.share = share if 0 < self.value_total < INFINITY else 0
+                self.value_total = weigh_urn(&self.by_value)
+        self.share = share if 1e-300 < self.value_total < INFINITY else 0
+        self.even, self.slope = (1 - self.share) / self.weight_total, self.share / self.value_total
 
-    cdef inline Py_ssize_t pick(self, double uniform) noexcept nogil:
-        if uniform < self.share:
-            return draw_row(&self.by_value, uniform / self.share)
-        return draw_row(&self.by_weight, (uniform - self.share) / (1 - self.share))
+    cdef void pick(self, const double* uniforms, Py_ssize_t count, Py_ssize_t* rows) noexcept nogil:
+        """Up to TILE_ROWS draws. Those below `share` follow the values; they fill `scaled` from the front."""
+        cdef double scaled[TILE_ROWS]
+        cdef Py_ssize_t drawn[TILE_ROWS]
+        cdef Py_ssize_t i, side, front = 0, back = count - 1
+        cdef double[2] starts = [self.share, 0]
+        cdef double[2] widths = [1 - self.share, self.share]
+        for i in range(count):
+            side = uniforms[i] < self.share
+            rows[i] = back + side * (front - back)
+            scaled[rows[i]] = (uniforms[i] - starts[side]) / widths[side]
+            front, back = front + side, back - 1 + side
+        if front:
+            draw_rows(&self.by_value, scaled, front, drawn)
+        draw_rows(&self.by_weight, &scaled[front], count - front, &drawn[front])
+        for i in range(count):
+            rows[i] = drawn[rows[i]]
 
     cdef inline double density(self, Py_ssize_t row) noexcept nogil:
         """q / w."""
-        cdef double even = (1 - self.share) / self.weight_total
-        return even + self.share * (self.by_value.values[row] / self.value_total) if self.share else even
+        return self.even + self.slope * self.by_value.values[row] if self.share else self.even
 
     def draw(self, const double[::1] uniforms):
         """A row for each uniform in [0, 1), and its importance w / q."""
@@ -66,7 +75,8 @@ cdef class Proposal:
         cdef Py_ssize_t i
         with nogil:
             for i in range(uniforms.shape[0]):
-                row_view[i] = self.pick(uniforms[i])
+                if i % TILE_ROWS == 0:
+                    self.pick(&uniforms[i], min(<Py_ssize_t>TILE_ROWS, uniforms.shape[0] - i), &row_view[i])
                 importance_view[i] = 1 / self.density(row_view[i])
         return rows, importances
 
@@ -97,6 +107,7 @@ cdef class Proposal:
         cdef double[:, ::1] links = np.empty((chain_length, 2))  # each candidate's ratio and uniform
         cdef real[:, ::1] centres = np.empty((k, d), np.float32 if sizeof(real) == 4 else np.float64)
         cdef double state_ratio = 1, work = 0
+        cdef double uniforms[TILE_ROWS]
         cdef bint certain
         cdef Table table
         cdef Search search
@@ -111,7 +122,9 @@ cdef class Proposal:
                 while drawn < chain_length and not certain:
                     size = min(chain_length - drawn, <Py_ssize_t>TILE_ROWS if drawn else FLANES)
                     for i in range(size):
-                        candidates[drawn + i] = self.pick(next_uniform(&seed))
+                        uniforms[i] = next_uniform(&seed)
+                    self.pick(uniforms, size, &candidates[drawn])
+                    for i in range(size):
                         search.rows[i] = &self.X[candidates[drawn + i], 0]
                         prefetch_row(search.rows[i], d)
                     if search_tile(&table, &search, size):

@@ -42,22 +42,28 @@ cdef inline float* carve_floats(size_t* cursor, Py_ssize_t n_features) noexcept 
     return <float*>carve(cursor, (n_features + 3 * FLANES) * sizeof(float))
 
 
+cdef inline void set_pairing(Table* table, bint paired) noexcept nogil:
+    """Every buffer has room for either kind of word. The table must be filled again."""
+    cdef Py_ssize_t d = table.frame.n_features
+    table.paired = paired and HAS_PAIRS and d < 100000
+    table.n_words = (d + 1) // 2 if table.paired else d
+    table.pairing = <float>1.1 * sqrtf(d) / <float>PAIRED_LENGTH if table.paired else 0
+
+
 cdef inline void carve_table(
     Table* table, size_t* cursor, Py_ssize_t n_centres, Py_ssize_t n_features, bint paired
 ) noexcept nogil:
     cdef Py_ssize_t padded = round_up(n_centres, STEP_CENTRES)
     carve_frame(&table.frame, cursor, n_features)
     table.n_centres, table.longest = n_centres, 0
-    table.paired = paired and HAS_PAIRS and n_features < 100000
-    table.n_words = (n_features + 1) // 2 if table.paired else n_features
+    set_pairing(table, paired)
     # An odd number of vectors spreads the rows over the cache's sets.
-    table.stride = round_up(table.n_words, FLANES) | FLANES
+    table.stride = round_up(n_features, FLANES) | FLANES
     table.words = <float*>carve(cursor, padded * table.stride * sizeof(float))
     table.half_norms = <float*>carve(cursor, padded * sizeof(float))
     table.units = <float*>carve(cursor, padded * sizeof(float))
     table.floats = carve_floats(cursor, n_features)
     table.rounding = 3 * (n_features + 8) * FLT_EPSILON
-    table.pairing = <float>1.1 * sqrtf(n_features) / <float>PAIRED_LENGTH if table.paired else 0
 
 
 cdef inline fvec units_of(fvec norms) noexcept nogil:

@@ -6,10 +6,10 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from ccce._kernels.clustering.lanes cimport (
-    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, pairs_dot, pairs_round,
+    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, lowest_bit, pairs_dot, pairs_round,
     pairs_total, pairs_zero,
 )
-from ccce._kernels.clustering.rows cimport carve, pack_lanes, round_up, squared_distance
+from ccce._kernels.clustering.rows cimport carve, pack_lanes, prefetch_row, round_up, squared_distance
 from ccce._kernels.clustering.table cimport (
     STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound, upper_bounds,
 )
@@ -28,6 +28,9 @@ cdef struct Search:
     float* floats
     float* scores  # [centre, row]
     const real* rows[TILE_ROWS]
+    const real* ahead[TILE_ROWS]  # the next tile's rows, fetched while this one is searched
+    bint looks_ahead
+    Py_ssize_t n_settled  # close calls so far
     int32_t labels[TILE_ROWS]
     float upper[TILE_ROWS]  # above the distance to the nearest centre, in the frame's unit
     float lower[TILE_ROWS]  # below the distance to any other
@@ -38,8 +41,9 @@ cdef inline Py_ssize_t tile_floats(const Table* table) noexcept nogil:
 
 
 cdef inline void carve_search(Search* search, size_t* cursor, const Table* table) noexcept nogil:
-    search.tile = <float*>carve(cursor, tile_floats(table) * sizeof(float))
-    search.floats = <float*>carve(cursor, table.paired * 2 * table.n_words * TILE_ROWS * sizeof(float))
+    search.n_settled, search.looks_ahead = 0, False
+    search.tile = <float*>carve(cursor, (table.frame.n_features + 2) * TILE_ROWS * sizeof(float))
+    search.floats = <float*>carve(cursor, (table.frame.n_features + 1) * TILE_ROWS * sizeof(float))
     search.scores = <float*>carve(cursor, round_up(table.n_centres, STEP_CENTRES) * TILE_ROWS * sizeof(float))
 
 
@@ -59,8 +63,10 @@ cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres
     return buffer
 
 
-cdef inline void pack_tile(const Table* table, Search* search, Py_ssize_t count, float* tile) noexcept nogil:
-    """Packs the first `count` of `search.rows`."""
+cdef inline void pack_tile(
+    const Table* table, Search* search, Py_ssize_t count, float* tile, Py_ssize_t n_fetched
+) noexcept nogil:
+    """Packs the first `count` of `search.rows`, and prefetches `n_fetched` vectors of the rows ahead."""
     cdef Py_ssize_t f, v, d = table.frame.n_features, n_words = table.n_words
     cdef float* floats = search.floats if table.paired else tile + TILE_ROWS
     cdef fvec norms[TILE_VECTORS]
@@ -69,7 +75,10 @@ cdef inline void pack_tile(const Table* table, Search* search, Py_ssize_t count,
     for v in range(count, TILE_ROWS):
         search.rows[v] = search.rows[0]
     for v in range(TILE_VECTORS):
-        pack_lanes(&table.frame, &search.rows[v * FLANES], floats + v * FLANES, TILE_ROWS)
+        pack_lanes(
+            &table.frame, &search.rows[v * FLANES], &search.ahead[v * FLANES] if v < n_fetched else NULL,
+            floats + v * FLANES, TILE_ROWS,
+        )
     for v in range(TILE_VECTORS):
         norms[v] = fsplat(0)
     for f in range(d):
@@ -125,21 +134,28 @@ cdef inline void tile_scores(const Table* table, const float* tile, Py_ssize_t f
 
 cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count) noexcept nogil:
     """Finds the nearest centres of the first `count` of `search.rows`. 1 if one has no finite distance."""
-    cdef Py_ssize_t i, u, v, first = 0
+    cdef Py_ssize_t i, u, v, first = 0, fetched = 0, each_step = 0
     cdef fvec scores[STEP_SCORES]
     cdef fvec best[TILE_VECTORS]
     cdef fvec second[TILE_VECTORS]
     cdef fvec nearest[TILE_VECTORS]
     cdef fvec score, upper, lower, index = fsplat(0)
     cdef float indices[TILE_ROWS]
-    cdef unsigned long long settled = 0
+    cdef unsigned long long close, settled = 0
     cdef float* kept = search.scores
     cdef Table local = table[0]  # the compiler cannot tell that vector stores leave the table alone
 
-    pack_tile(&local, search, count, search.tile)
+    # Prefetches are spread over the packing and the steps, in proportion to their time.
+    if search.looks_ahead:
+        fetched = (0 if local.n_centres > 40 else 1 if local.n_centres > 12 else 2) * FLANES
+        each_step = (TILE_ROWS - fetched) * STEP_CENTRES // local.n_centres + 1
+    pack_tile(&local, search, count, search.tile, fetched // FLANES if search.looks_ahead else 0)
     for v in range(TILE_VECTORS):
         best[v], second[v], nearest[v] = fsplat(INFINITY), fsplat(INFINITY), fsplat(0)
     while first < local.n_centres:
+        for i in range(fetched, min(fetched + each_step, <Py_ssize_t>TILE_ROWS)):
+            prefetch_row(search.ahead[i], local.frame.n_features)
+        fetched += each_step
         tile_scores(&local, search.tile, first, scores)
         for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
@@ -162,10 +178,12 @@ cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count
         search.labels[i] = <int32_t>indices[i]
     if not local.longest < INFINITY:
         settled = 0
-    if settled != (1ULL << <int>TILE_ROWS) - 1:
-        for i in range(count):
-            if not (settled >> i) & 1 and settle(table, search, i):
-                return 1
+    close = ~settled & ((1ULL << count) - 1)
+    while close:
+        search.n_settled += 1
+        if settle(table, search, lowest_bit(close)):
+            return 1
+        close &= close - 1
     return 0
 
 
