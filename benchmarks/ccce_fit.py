@@ -33,7 +33,9 @@ def seven_kmeans(X):
 
 def dense_route(X, y):
     # Three copies of the labels give them their weight, and keep pdist on its fast unweighted loop.
-    tree = fastcluster.linkage(pdist(np.column_stack([*seven_kmeans(X), y, y, y]), "hamming"), "average", preserve_input=False)
+    tree = fastcluster.linkage(
+        pdist(np.column_stack([*seven_kmeans(X), y, y, y]), "hamming"), "average", preserve_input=False
+    )
     clusters = fcluster(tree, tree[np.diff(tree[:, 2]).argmax(), 2], "distance")
     return [X[clusters == cluster].mean(axis=0) for cluster in np.unique(clusters)]
 

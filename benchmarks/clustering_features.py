@@ -20,7 +20,8 @@ from ccce.cluster import partition_ensemble
 def estimator_cases(n, d, k, dtype):
     X = mixture(max(n, 2 * k), d, k, dtype)
     ours, *peers = (
-        module.KMeans(k, init=X[:k], n_init=1, max_iter=2).fit(X) for module in (ccce, sklearn.cluster, sklearnex.cluster)
+        module.KMeans(k, init=X[:k], n_init=1, max_iter=2).fit(X)
+        for module in (ccce, sklearn.cluster, sklearnex.cluster)
     )
     X = X[:n]
     name, centres = f"{shape_name(X, k)}, {dtype}", ours.cluster_centers_
@@ -29,7 +30,10 @@ def estimator_cases(n, d, k, dtype):
         yield (
             f"`fit`, {name}",
             lambda: ccce.KMeans(k, random_state=0).fit(X),
-            {peer: lambda module=module: module.KMeans(k, random_state=0).fit(X) for peer, module in fits.items()},
+            {
+                peer: lambda module=module: module.KMeans(k, random_state=0).fit(X)
+                for peer, module in fits.items()
+            },
         )
     predictors = {"scikit-learn": lambda: peers[0].predict(X), "intelex": lambda: peers[1].predict(X)}
     if dtype == "float32":
@@ -52,7 +56,10 @@ def dense_consensus(partitions):
 def consensus_cases(n, n_partitions, k):
     X = mixture(n, 8, 10)
     made = partition_ensemble(X, [k] * n_partitions, seeder="random", random_state=0, max_iter=10)
-    for kind, partitions in (("k-means", made), ("random", np.random.default_rng(0).integers(k, size=made.shape))):
+    for kind, partitions in (
+        ("k-means", made),
+        ("random", np.random.default_rng(0).integers(k, size=made.shape)),
+    ):
         yield (
             f"`consensus`, {n:,} rows, {n_partitions} {kind} partitions into {k}",
             lambda partitions=partitions: ccce.consensus(partitions),
@@ -67,12 +74,20 @@ def clusterer_case(n):
         kmeans = sklearn.cluster.KMeans(int(2 * n**0.5), init="random", n_init=1, max_iter=10)
         return dense_consensus(np.column_stack([kmeans.fit_predict(X) for _ in range(100)]))
 
-    return f"`ConsensusClustering`, {n:,} × 2", lambda: ccce.ConsensusClustering().fit(X), {"fastcluster": dense}
+    return (
+        f"`ConsensusClustering`, {n:,} × 2",
+        lambda: ccce.ConsensusClustering().fit(X),
+        {"fastcluster": dense},
+    )
 
 
 def pair_case(n, d):
     X = mixture(n, d, 5)
-    return f"`farthest_pair`, {n:,} × {d}", lambda: ccce.farthest_pair(X), {"SciPy": lambda: pdist(X).argmax()}
+    return (
+        f"`farthest_pair`, {n:,} × {d}",
+        lambda: ccce.farthest_pair(X),
+        {"SciPy": lambda: pdist(X).argmax()},
+    )
 
 
 def cases():

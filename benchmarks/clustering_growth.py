@@ -19,7 +19,9 @@ def on_mixture(tool):
 
 
 def consensus_of_kmeans(rows, partitions, clusters):
-    labels = partition_ensemble(mixture(rows, 8, 10), [clusters] * partitions, seeder="random", random_state=0, max_iter=10)
+    labels = partition_ensemble(
+        mixture(rows, 8, 10), [clusters] * partitions, seeder="random", random_state=0, max_iter=10
+    )
     return lambda: ccce.consensus(labels)
 
 
@@ -38,11 +40,20 @@ JOBS = {
     "`KMeans`": (on_mixture(lambda X, k: ccce.KMeans(k, random_state=0).fit(X)), USUAL),
     **{
         f"`{seeder}`": (on_mixture(lambda X, k, seeder=seeder: seeder(X, k, 0)), USUAL)
-        for seeder in (ccce.GreedyCoreset(), ccce.KMeansPlusPlus(), ccce.AFKMC2(), ccce.FarthestPairMC2(), ccce.Maximin())
+        for seeder in (
+            ccce.GreedyCoreset(),
+            ccce.KMeansPlusPlus(),
+            ccce.AFKMC2(),
+            ccce.FarthestPairMC2(),
+            ccce.Maximin(),
+        )
     },
     "`farthest_pair`": (on_mixture(lambda X, k: ccce.farthest_pair(X)), USUAL),
     "`consensus` of k-means": (consensus_of_kmeans, {"rows": 20_000, "partitions": 8, "clusters": 20}),
-    "`consensus`, a signature per row": (consensus_of_noise, {"rows": 10_000, "partitions": 8, "clusters": 20}),
+    "`consensus`, a signature per row": (
+        consensus_of_noise,
+        {"rows": 10_000, "partitions": 8, "clusters": 20},
+    ),
     "`ConsensusClustering`": (consensus_clustering, {"rows": 3000, "features": 8, "partitions": 50}),
 }
 

@@ -26,12 +26,18 @@ def main():
     shapes = list(sets(arguments.data))
     figure = Figure(figsize=(2.2 * len(shapes), 4.2), layout="constrained")
     axes = figure.subplots(2, len(shapes), subplot_kw={"xticks": [], "yticks": []})
-    results = Table("misclassified", "`KMeans(k)`", "`ConsensusClustering(k)`", "`ConsensusClustering()`", "its clusters")
+    results = Table(
+        "misclassified", "`KMeans(k)`", "`ConsensusClustering(k)`", "`ConsensusClustering()`", "its clusters"
+    )
     for column, (name, X, y) in enumerate(shapes):
         k = y.max() + 1
         labelings = [
             [estimator(n_clusters, random_state=run).fit_predict(X) for run in range(N_RUNS)]
-            for estimator, n_clusters in ((ccce.KMeans, k), (ccce.ConsensusClustering, k), (ccce.ConsensusClustering, None))
+            for estimator, n_clusters in (
+                (ccce.KMeans, k),
+                (ccce.ConsensusClustering, k),
+                (ccce.ConsensusClustering, None),
+            )
         ]
         errors = [np.mean([misclassified(y, labels) for labels in runs]) / len(X) for runs in labelings]
         found = np.median([labels.max() + 1 for labels in labelings[2]])

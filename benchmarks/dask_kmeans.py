@@ -36,7 +36,10 @@ def beside_dask_ml(client):
         # Both compile or import on first use.
         for module in (dask_ml.cluster, ccce):
             module.KMeans(k, init=X[:k], max_iter=1).fit(lazy)
-        for start, options in (("the same, 10 iterations", {"init": X[:k], "max_iter": 10, "tol": 0}), ("defaults", {})):
+        for start, options in (
+            ("the same, 10 iterations", {"init": X[:k], "max_iter": 10, "tol": 0}),
+            ("defaults", {}),
+        ):
             in_memory = ccce.KMeans(k, random_state=0, **options).fit(X)
             best, times, costs = in_memory.inertia_, [], []
             for module in (dask_ml.cluster, ccce):
@@ -49,7 +52,11 @@ def beside_dask_ml(client):
 
 def generate_chunk(centres, n_rows, block_id):
     rng = np.random.default_rng(block_id)
-    return centres[rng.integers(len(centres), size=n_rows)] + rng.random((n_rows, centres.shape[1]), np.float32) - 0.5
+    return (
+        centres[rng.integers(len(centres), size=n_rows)]
+        + rng.random((n_rows, centres.shape[1]), np.float32)
+        - 0.5
+    )
 
 
 def beyond_memory(client):
@@ -71,7 +78,9 @@ def beyond_memory(client):
     _, reading = timed(lambda: X.map_blocks(lambda chunk: chunk[:1]).compute())
     _chunked.reduce_chunks = recorded
     model, seconds = timed(lambda: ccce.KMeans(k, random_state=0).fit(X))
-    results = Table(f"{shape_name(X, k)}: {X.nbytes / 1e9:.1f} GB in {n_chunks} chunks", "time", "bytes to the client")
+    results = Table(
+        f"{shape_name(X, k)}: {X.nbytes / 1e9:.1f} GB in {n_chunks} chunks", "time", "bytes to the client"
+    )
     for name, (spent, size) in zip(["survey", "sample", *["Lloyd pass"] * len(passes)], passes, strict=False):
         results.row(name, duration(spent), f"{size:,}")
     results.row("on the client", duration(seconds - sum(spent for spent, _ in passes)), "")
@@ -86,6 +95,9 @@ if __name__ == "__main__":
     options.add_argument("part", choices=parts, nargs="?", default="peer")
     part, limit = parts[options.parse_args().part]
     local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 40}
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, **local) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, **local) as cluster,
+        Client(cluster) as client,
+    ):
         client.run(lambda: ccce.KMeans.__name__)
         part(client)

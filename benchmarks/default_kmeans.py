@@ -26,7 +26,9 @@ def small(data):
     results = Table("set", "scikit-learn", "bkmeans", "ccce", "lead over bkmeans")
     sets = list(paper_sets(data))
     if data:
-        sets += [(name.capitalize(), *labelled_set(data, name)) for name in ("s1", "s2", "s3", "s4", "unbalance")]
+        sets += [
+            (name.capitalize(), *labelled_set(data, name)) for name in ("s1", "s2", "s3", "s4", "unbalance")
+        ]
     sets += [(f"generated, k = {k}", *grid_mixture(100 * k, k, seed=k)) for k in (9, 45, 150)]
     for name, X, y in sets:
         truth = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
@@ -40,13 +42,19 @@ def small(data):
 
 
 def large(data):
-    results = Table("input", "scikit-learn", "ccce", "lead", "inertia, ours / theirs", "our extra bytes a row")
+    results = Table(
+        "input", "scikit-learn", "ccce", "lead", "inertia, ours / theirs", "our extra bytes a row"
+    )
     inputs = [("", mixture(n, d, k), k) for n, d, k in LARGE]
     if data:
-        inputs += [(f"{name} ", table(data, name, np.float64), k) for name, k in (("magic", 45), ("spambase", 9))]
+        inputs += [
+            (f"{name} ", table(data, name, np.float64), k) for name, k in (("magic", 45), ("spambase", 9))
+        ]
         inputs.append(("birch1 ", labelled_set(data, "birch1")[0], 100))
     for name, X, k in inputs:
-        (theirs, their_time), (ours, our_time) = (runs(e, X, k, 3) for e in (sklearn.cluster.KMeans, ccce.KMeans))
+        (theirs, their_time), (ours, our_time) = (
+            runs(e, X, k, 3) for e in (sklearn.cluster.KMeans, ccce.KMeans)
+        )
         # scikit-learn sums float32 inertia in float32, so its centres are scored here.
         ratio = sum(model.inertia_ for model in ours) / sum(
             np.square(X - model.cluster_centers_[model.labels_], dtype=np.float64).sum() for model in theirs

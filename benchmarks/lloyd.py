@@ -55,7 +55,13 @@ def contenders(X, start, n_iter):
     def with_superkmeans():
         # It takes no start, but draws random rows as ours was drawn. Its labels are not counted.
         SuperKMeans(
-            k, d, False, iters=n_iter, sampling_fraction=1.0, max_points_per_cluster=len(X), early_termination=False
+            k,
+            d,
+            False,
+            iters=n_iter,
+            sampling_fraction=1.0,
+            max_points_per_cluster=len(X),
+            early_termination=False,
         ).train(X.astype(np.float32, copy=False))
 
     return {

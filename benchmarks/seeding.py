@@ -34,13 +34,18 @@ def faiss_seeds(X, n_clusters, method):
 def speed_row(X, k):
     greedy = min(
         rested_time(lambda: sklearn.cluster.kmeans_plusplus(X, k, random_state=0)),
-        rested_time(lambda: fastkmeanspp.KMeans(k, random_state=0)._init_centroids(X.astype(np.float32, copy=False))),
+        rested_time(
+            lambda: fastkmeanspp.KMeans(k, random_state=0)._init_centroids(X.astype(np.float32, copy=False))
+        ),
         rested_time(lambda: sklearnex.cluster.KMeans(k, n_init=1, max_iter=1, random_state=0).fit(X)),
     )
     for seeder, peer in (
         (ccce.GreedyCoreset(), greedy),
         (ccce.KMeansPlusPlus(), greedy),
-        (ccce.KMeansPlusPlus(1), rested_time(lambda: faiss_seeds(X, k, faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS))),
+        (
+            ccce.KMeansPlusPlus(1),
+            rested_time(lambda: faiss_seeds(X, k, faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS)),
+        ),
         (ccce.AFKMC2(), rested_time(lambda: faiss_seeds(X, k, faiss.ClusteringInitMethod_AFK_MC2))),
     ):
         ours = rested_time(lambda seeder=seeder: seeder(X, k, 0))
@@ -59,7 +64,9 @@ def cost(dtype, n_runs=10):
     for n, d, k in SHAPES[2:7]:
         X = mixture(n, d, k, dtype)
         theirs, *ours = (
-            np.array([np.square(pairwise_distances_argmin_min(X, seed(run))[1]).mean() for run in range(n_runs)])
+            np.array(
+                [np.square(pairwise_distances_argmin_min(X, seed(run))[1]).mean() for run in range(n_runs)]
+            )
             for seed in (
                 lambda run, X=X, k=k: sklearn.cluster.kmeans_plusplus(X, k, random_state=run)[0],
                 lambda run, X=X, k=k: ccce.GreedyCoreset()(X, k, run),
@@ -69,7 +76,10 @@ def cost(dtype, n_runs=10):
         errors = [np.sqrt((costs.var(ddof=1) + theirs.var(ddof=1)) / n_runs) for costs in ours]
         results.row(
             shape_name(X, k),
-            *(f"{a.mean() / theirs.mean():.3f} ± {e / theirs.mean():.3f}" for a, e in zip(ours, errors, strict=True)),
+            *(
+                f"{a.mean() / theirs.mean():.3f} ± {e / theirs.mean():.3f}"
+                for a, e in zip(ours, errors, strict=True)
+            ),
         )
 
 

@@ -110,7 +110,9 @@ class Workers:
         """
         n_seats = min(self.n_threads, kernel.n_blocks) if kernel.n_blocks > 1 else 1
         try:
-            self._hand_out([partial(kernel.assist, kernel.shift, seat / n_seats) for seat in range(1, n_seats)])
+            self._hand_out(
+                [partial(kernel.assist, kernel.shift, seat / n_seats) for seat in range(1, n_seats)]
+            )
             return function()
         finally:
             kernel.dismiss()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from sklearn.datasets import make_moons
 from sklearn.neighbors import NearestNeighbors
 
@@ -147,7 +147,7 @@ def make_gaussian_mixture(
     *,
     separation: float = 4.0,
     imbalance: float = 4.0,
-    dtype: DTypeLike = np.float64,
+    dtype: Any = np.float64,
     random_state: Any = None,
 ) -> Labelled:
     """Round Gaussian clusters of unit variance and unequal size.
@@ -193,6 +193,6 @@ def make_gaussian_mixture(
         centres *= separation / np.median(gaps)
     sizes = np.geomspace(1, check_number("imbalance", imbalance, 1), n_clusters)
     labels = rng.choice(n_clusters, n_samples, p=sizes / sizes.sum())
-    X = rng.standard_normal(shape, dtype=np.dtype(dtype))
+    X = rng.standard_normal(shape, dtype=dtype)
     X += centres.astype(dtype)[labels]
     return X, labels

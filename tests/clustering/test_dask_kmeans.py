@@ -34,11 +34,15 @@ CHUNKINGS = {
 
 @pytest.mark.parametrize("chunking", CHUNKINGS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-@pytest.mark.parametrize("weights", [None, WEIGHTS, da.from_array(WEIGHTS, chunks=777)], ids=["none", "array", "lazy"])
+@pytest.mark.parametrize(
+    "weights", [None, WEIGHTS, da.from_array(WEIGHTS, chunks=777)], ids=["none", "array", "lazy"]
+)
 def test_one_start_gives_the_in_memory_fit(chunking, dtype, weights):
     rows = (10 * X).astype(dtype)
     lazy = CHUNKINGS[chunking](rows)
-    model, expected = (KMeans(6, init=rows[-6:], max_iter=4).fit(A, sample_weight=weights) for A in (lazy, rows))
+    model, expected = (
+        KMeans(6, init=rows[-6:], max_iter=4).fit(A, sample_weight=weights) for A in (lazy, rows)
+    )
     assert model.cluster_centers_.dtype == expected.cluster_centers_.dtype
     assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-6)
     assert model.n_iter_ == expected.n_iter_
@@ -64,9 +68,12 @@ def test_a_bounded_sample_gives_the_in_memory_quality(weighted, monkeypatch):
     rows[:30] += 1000
     weights = np.exp(rows[:, 0] / 10).clip(0, 9) if weighted else None
     samples, draw = [], _chunked.ChunkedRows.sample
-    monkeypatch.setattr(_chunked.ChunkedRows, "sample", lambda *given: samples.append(draw(*given)) or samples[0])
+    monkeypatch.setattr(
+        _chunked.ChunkedRows, "sample", lambda *given: samples.append(draw(*given)) or samples[0]
+    )
     lazy, expected = (
-        KMeans(21, random_state=0).fit(A, sample_weight=weights) for A in (da.from_array(rows, (30_000, 3)), rows)
+        KMeans(21, random_state=0).fit(A, sample_weight=weights)
+        for A in (da.from_array(rows, (30_000, 3)), rows)
     )
     assert lazy.inertia_ < 1.005 * expected.inertia_
     assert 10_000 < len(samples[0].X) < 51_000
@@ -103,7 +110,11 @@ def test_bad_input_is_named(rows, weights, message):
 
 
 def test_tools_that_need_all_rows_refuse_to_fetch_them():
-    for tool in (partial(ccce.GreedyCoreset(), n_clusters=2), ccce.farthest_pair, ccce.ConsensusClustering().fit):
+    for tool in (
+        partial(ccce.GreedyCoreset(), n_clusters=2),
+        ccce.farthest_pair,
+        ccce.ConsensusClustering().fit,
+    ):
         with pytest.raises(TypeError, match="only KMeans takes Dask"):
             tool(da.from_array(X))
 

@@ -24,7 +24,7 @@ from ccce.metrics import centroid_index
 @parametrize_with_checks(
     [KMeans(3), ConsensusClustering(3, n_partitions=10)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "The start is random. test_lloyd.py tests a fixed one."
+        "check_sample_weight_equivalence_on_dense_data": "A random start. test_lloyd.py uses a fixed one."
     },
 )
 def test_estimator_checks(estimator, check):
@@ -35,14 +35,23 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("max_iter", [1, 300])
 def test_the_same_start_gives_what_scikit_learn_gives(tol, max_iter):
     X = oracles.blobs(2000, 5, 4)
-    options = {"init": X[:9], "n_init": 1, "tol": tol, "max_iter": max_iter, "algorithm": "elkan", "copy_x": False}
+    options = {
+        "init": X[:9],
+        "n_init": 1,
+        "tol": tol,
+        "max_iter": max_iter,
+        "algorithm": "elkan",
+        "copy_x": False,
+    }
     ours, theirs = KMeans(9, **options).fit(X), sklearn.cluster.KMeans(9, **options).fit(X.copy())
     assert_array_equal(ours.labels_, theirs.labels_)
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
     assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-9)
     assert ours.n_iter_ == theirs.n_iter_
     assert ours.inertia_ == pytest.approx(theirs.inertia_)
-    assert ours.score(X, sample_weight=X[:, 0] ** 2) == pytest.approx(theirs.score(X, sample_weight=X[:, 0] ** 2))
+    assert ours.score(X, sample_weight=X[:, 0] ** 2) == pytest.approx(
+        theirs.score(X, sample_weight=X[:, 0] ** 2)
+    )
     assert set(theirs.get_params()) < set(ours.get_params())
 
 
@@ -110,7 +119,9 @@ def test_any_layout_gives_the_clean_answer(layout):
     assert_array_equal(model.transform(held), clean.transform(X))
     assert_array_equal(ccce.AFKMC2()(held, 4, 0), ccce.AFKMC2()(X, 4, 0))
     assert ccce.farthest_pair(held) == ccce.farthest_pair(X)
-    assert_array_equal(*(ConsensusClustering(n_partitions=3, random_state=0).fit_predict(A) for A in (held, X)))
+    assert_array_equal(
+        *(ConsensusClustering(n_partitions=3, random_state=0).fit_predict(A) for A in (held, X))
+    )
     assert_array_equal(np.asarray(held, np.float64), X)
 
 
@@ -120,7 +131,9 @@ def test_precisions_mix(fitted, asked):
     X = oracles.blobs(300, 2, 4) + 1e5
     model = KMeans(7, random_state=0).fit(X.astype(fitted))
     assert model.cluster_centers_.dtype == np.dtype(fitted).type
-    assert_array_equal(model.predict(X.astype(asked)), oracles.nearest(X.astype(asked), model.cluster_centers_))
+    assert_array_equal(
+        model.predict(X.astype(asked)), oracles.nearest(X.astype(asked), model.cluster_centers_)
+    )
     assert model.transform(X.astype(asked)).dtype == np.promote_types(fitted, asked)
 
 
@@ -156,7 +169,9 @@ def test_as_many_clusters_as_rows():
     assert KMeans(70).fit(X).inertia_ == 0
 
 
-@pytest.mark.parametrize("estimator", [KMeans(2), KMeans(2, init="random", tol=0), ConsensusClustering()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [KMeans(2), KMeans(2, init="random", tol=0), ConsensusClustering()], ids=repr
+)
 @pytest.mark.parametrize(
     ("X", "weights", "message"),
     [
@@ -246,7 +261,9 @@ def test_frames_keep_their_names():
 def test_pipeline_grid_search_and_pickle():
     X = oracles.blobs(200, 3, 5)
     pipeline = make_pipeline(StandardScaler(), KMeans(init=ccce.AFKMC2(), random_state=0))
-    search = GridSearchCV(pipeline, {"kmeans__n_clusters": [2, 5], "kmeans__init__chain_length": [5, 50]}).fit(X)
+    search = GridSearchCV(
+        pipeline, {"kmeans__n_clusters": [2, 5], "kmeans__init__chain_length": [5, 50]}
+    ).fit(X)
     assert search.best_params_["kmeans__n_clusters"] == 5
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 

@@ -30,7 +30,8 @@ def test_bad_labels_are_named(true, message):
 
 
 @pytest.mark.parametrize(
-    ("found", "expected"), [([21, 1, 9], 0), ([-1, 1, 14], 1), ([0, 1, 2], 2), ([0, 20], 1), ([0, 9, 11, 20], 1)]
+    ("found", "expected"),
+    [([21, 1, 9], 0), ([-1, 1, 14], 1), ([0, 1, 2], 2), ([0, 20], 1), ([0, 9, 11, 20], 1)],
 )
 def test_centroid_index(found, expected):
     assert centroid_index([[0], [10], [20]], np.c_[found]) == expected

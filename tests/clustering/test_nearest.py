@@ -17,7 +17,10 @@ DTYPES = st.sampled_from([np.float32, np.float64])
 
 @given(st.integers(1, 150), SIZES, SIZES, DTYPES)
 def test_measures_equal_their_oracles(variant, n_rows, n_features, n_centres, dtype):
-    X, centres = oracles.blobs(n_rows, n_features, 3, dtype), oracles.blobs(n_centres, n_features, 3, dtype, 1)
+    X, centres = (
+        oracles.blobs(n_rows, n_features, 3, dtype),
+        oracles.blobs(n_centres, n_features, 3, dtype, 1),
+    )
     weights = np.random.default_rng(0).random(n_rows)
     squared = oracles.squared_distances(X, centres)
     labels = nearest_labels(X, centres)
@@ -63,13 +66,18 @@ def test_labels_are_exact_where_packing_is_not(variant, dtype, n_features, kind,
 @pytest.mark.parametrize("precision", ["f32", "f64"])
 @pytest.mark.parametrize("n_rows", [1, 5, 6, 100])
 @pytest.mark.parametrize(("n_centres", "n_features"), [(3, 2), (21, 19)])
-def test_the_row_function_works_in_the_callers_unaligned_scratch(variant, precision, n_rows, n_centres, n_features):
+def test_the_row_function_works_in_the_callers_unaligned_scratch(
+    variant, precision, n_rows, n_centres, n_features
+):
     module = _kernels.compiled("nearest", precision, variant)
     size, address = ctypes.c_ssize_t, ctypes.c_void_p
     work_size = ctypes.CFUNCTYPE(ctypes.c_size_t, size, size)(module.work_size_address())
     signature = ctypes.CFUNCTYPE(ctypes.c_int, address, size, address, size, size, address, address, address)
     dtype = np.float32 if precision == "f32" else np.float64
-    X, centres = oracles.blobs(n_rows, n_features, 3, dtype), oracles.blobs(n_centres, n_features, 3, dtype, 1)
+    X, centres = (
+        oracles.blobs(n_rows, n_features, 3, dtype),
+        oracles.blobs(n_centres, n_features, 3, dtype, 1),
+    )
     labels, distances = np.empty(n_rows, np.int32), np.empty(n_rows, dtype)
     work = np.full(work_size(n_centres, n_features) + 4, 255, np.uint8)
 

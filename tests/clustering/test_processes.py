@@ -54,7 +54,9 @@ def long_jobs():
         "chains": lambda n_jobs: ccce.KMC2(n_jobs=n_jobs)(noise, 100_000),
         "pair": lambda n_jobs: [ccce.farthest_pair(sphere, n_jobs=n_jobs) for _ in range(50)],
         "consensus": lambda n_jobs: ccce.consensus(partitions),
-        "ensemble": lambda n_jobs: ccce.ConsensusClustering(n_partitions=5000, n_jobs=n_jobs).fit(noise[:9000]),
+        "ensemble": lambda n_jobs: ccce.ConsensusClustering(n_partitions=5000, n_jobs=n_jobs).fit(
+            noise[:9000]
+        ),
     }
 
 

@@ -95,7 +95,7 @@ def test_bad_values_are_named(seeder, n_clusters, value, message):
 
 @every_seeder
 def test_bad_arguments_are_named(seeder):
-    with pytest.raises(TypeError, match="[Ss]parse"):
+    with pytest.raises(TypeError, match="Sparse"):
         seeder(sparse.eye_array(5, format="csr"), 2)
     with pytest.raises(ValueError, match="n_samples=2 should be >= n_clusters=3"):
         seeder([[0], [1]], 3)

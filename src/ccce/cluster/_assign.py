@@ -58,7 +58,9 @@ def nearest_labels(X: Any, centres: Matrix, n_jobs: int | None = 1) -> NDArray[n
 def all_distances(X: Any, centres: Matrix, n_jobs: int | None = 1) -> Matrix:
     dtype = common_type(X, centres)
     if is_dask(X):
-        return _lazily(all_distances, X, centres, np.empty((0, 0), dtype), chunks=(X.chunks[0], (len(centres),)))
+        return _lazily(
+            all_distances, X, centres, np.empty((0, 0), dtype), chunks=(X.chunks[0], (len(centres),))
+        )
     distances = np.empty((len(X), len(centres)), dtype)
     # Squares that float32 cannot hold, at either end, are taken in float64.
     underflows = dtype == np.float32 and np.abs(centres).max() < 1e-12
@@ -88,7 +90,9 @@ def add_tallies(parts: Sequence[Tally]) -> Tally:
     return Tally(*map(sum, zip(Tally(0.0), *parts, strict=True)))
 
 
-def tally(X: NDArray[Any], weights: Weights, centres: Matrix, n_jobs: int | None = 1, *, sums: bool = True) -> Tally:
+def tally(
+    X: NDArray[Any], weights: Weights, centres: Matrix, n_jobs: int | None = 1, *, sums: bool = True
+) -> Tally:
     def measure(block: slice, rows: Matrix, centres: Matrix) -> Tally:
         labels = _label(rows, centres, np.empty(len(rows), np.int32))
         own = None if weights is None else weights[block]

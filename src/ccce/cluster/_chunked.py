@@ -15,7 +15,17 @@ from ccce._checks import check_weights
 from ccce._chunks import aligned_chunks, is_dask, reduce_chunks
 from ccce.cluster._assign import Tally, add_tallies, nearest_labels, tally
 from ccce.cluster._lloyd import Solution, worst_rows
-from ccce.seeding._rows import Matrix, Rows, as_matrix, check_enough_rows, check_matrix, float_type, is_on_disk, reject, scaled_weights
+from ccce.seeding._rows import (
+    Matrix,
+    Rows,
+    as_matrix,
+    check_enough_rows,
+    check_matrix,
+    float_type,
+    is_on_disk,
+    reject,
+    scaled_weights,
+)
 
 _CHUNK_VALUES = 2**19
 _SAMPLE_ROWS_PER_CLUSTER, _SAMPLE_ROWS, _SAMPLE_VALUES = 200, 50_000, 2**21
@@ -67,7 +77,9 @@ def _merge_surveys(parts: Sequence[_Survey]) -> _Survey:
     return _Survey(int(n_rows.sum()), float(largest.max()), float(masses.sum()), mean, float(spread))
 
 
-def _sample(survey: _Survey, size: int, seed: int, rows: Rows, index: int) -> tuple[Matrix, NDArray[np.float64]]:
+def _sample(
+    survey: _Survey, size: int, seed: int, rows: Rows, index: int
+) -> tuple[Matrix, NDArray[np.float64]]:
     """This chunk's part of a lightweight coreset. Each row is kept or not by its own draw."""
     weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights
     chances = 1.0 * (weights > 0)
@@ -122,7 +134,7 @@ class ChunkedRows:
         self.variance = survey.spread / X.shape[1]
 
     def _pass(self, task: Callable[[Rows, int], Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
-        jobs = [(index, *chunk, self.weight_unit) for index, chunk in enumerate(self._chunks)]
+        jobs: list[Any] = [(index, *chunk, self.weight_unit) for index, chunk in enumerate(self._chunks)]
         if not self._lazy:
             return merge(self._workers.map(lambda job: _run_task(task, *job), jobs))
         from dask import delayed
@@ -158,7 +170,9 @@ class ChunkedRows:
                 on_iteration()
             if shift <= tolerance and not len(donors):
                 break
-        return totals.inertia, Solution(centres, np.empty(0, np.int32), n_iter, int((totals.masses == 0).sum()))
+        return totals.inertia, Solution(
+            centres, np.empty(0, np.int32), n_iter, int((totals.masses == 0).sum())
+        )
 
     def inertia(self, centres: Matrix) -> float:
         return self._pass(partial(_tally, centres), add_tallies).inertia * self.weight_unit

@@ -27,7 +27,7 @@ def _as_codes(partitions: Any) -> NDArray[np.int32]:
     if np.can_cast(table.dtype, np.int32) or (
         table.dtype.kind in "iu" and table.size and table.min() >= -(2**31) and table.max() < 2**31
     ):
-        return np.require(table, np.int32, "CA")
+        return np.require(table, np.int32, ["C", "A"])
     codes = np.empty(table.shape, np.int32)
     for position, column in enumerate(table.T):
         try:
@@ -88,7 +88,9 @@ def _cut(
     linkage: str,
 ) -> NDArray[np.int32]:
     pairs, heights = _dendrogram(labels, label_weights, masses, "single" if linkage == "auto" else linkage)
-    n_merges = _merges_before_longest_life(heights) if n_clusters is None else max(0, len(labels) - n_clusters)
+    n_merges = (
+        _merges_before_longest_life(heights) if n_clusters is None else max(0, len(labels) - n_clusters)
+    )
     found = kernel.components(pairs[:n_merges], len(labels))
     if linkage == "auto":
         sizes = np.bincount(found, masses)

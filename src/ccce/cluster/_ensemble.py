@@ -88,7 +88,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
     cluster_range : tuple of two int, default=None
         Each run's number of clusters is drawn from this range, ends included. None means √n to 3√n.
     seeder : seeder, callable or str, default="random"
-        What starts each run, as ``init`` of :class:`KMeans`. Runs are never refined: they are meant to differ.
+        What starts each run, as ``init`` of :class:`KMeans`. Runs are meant to differ, so none is refined.
     lloyd_steps : int, default=10
         The most Lloyd iterations per run.
     verbose : bool, default=False
@@ -185,6 +185,8 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
                 n_jobs=self.n_jobs,
                 on_partition=advance,
             )
-        self.labels_ = consensus(self.partitions_, n_clusters=self.n_clusters, linkage=self.linkage, sample_weight=weights)
+        self.labels_ = consensus(
+            self.partitions_, n_clusters=self.n_clusters, linkage=self.linkage, sample_weight=weights
+        )
         self.n_clusters_ = int(self.labels_.max()) + 1
         return self

@@ -43,7 +43,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     n_clusters : int, default=8
         The number of centres.
     init : {"auto", "k-means++", "random"}, seeder, callable or array-like, default="auto"
-        "auto" is :class:`GreedyCoreset`, "k-means++" :class:`KMeansPlusPlus` and "random" :class:`RandomRows`.
+        The names stand for :class:`GreedyCoreset`, :class:`KMeansPlusPlus` and :class:`RandomRows`.
         A callable is called as ``init(X, n_clusters, random_state=...)``. An array holds the centres.
     n_init : int or "auto", default="auto"
         The number of starts, of which the lowest inertia wins. "auto" is 10 for "random" and for callables
@@ -61,8 +61,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         Has no effect: both give the same result, and the bounds in use follow from the data's shape.
     refine : bool or "auto", default="auto"
-        Before Lloyd's iterations, move centres from where they are least useful to where the error is largest.
-        "auto" does so only when ``init="auto"``.
+        Before Lloyd's iterations, move centres from where they are least useful to where the error is
+        largest. "auto" does so only when ``init="auto"``.
     n_jobs : int, default=None
         Threads. None means every core that the process may use.
 
@@ -166,7 +166,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             solution = run_lloyd(rows, centres, int(self.max_iter), tolerance, advance)
         return rows.errors(solution.centres, solution.labels), solution
 
-    def _solve_in_chunks(self, rows: ChunkedRows, sample: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
+    def _solve_in_chunks(
+        self, rows: ChunkedRows, sample: Rows, rng: np.random.Generator
+    ) -> tuple[float, Solution]:
         centres, tolerance = self._start(sample, rng), self.tol * rows.variance
         if self._refines():
             # Iterations on the sample cost no pass.
@@ -198,20 +200,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             if chunked := needs_chunks(matrix):
                 chunks = ChunkedRows(matrix, sample_weight, int(self.n_clusters), workers)
                 no_rows = Rows(as_matrix(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers)
-                solve = partial(self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows)
+                solve = partial(
+                    self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows
+                )
                 weight_unit = chunks.weight_unit
             else:
                 check_enough_rows(len(matrix), self.n_clusters)
                 weights, weight_unit = scaled_weights(sample_weight, len(matrix))
                 solve = partial(self._solve_in_memory, Rows(as_matrix(matrix), weights, workers))
-            error, solution = min((solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0])
+            error, solution = min(
+                (solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0]
+            )
         self.cluster_centers_, labels, self.n_iter_, n_empty = solution
         self.labels_ = nearest_labels(matrix, solution.centres, self.n_jobs) if chunked else labels
         self.inertia_ = error * weight_unit
         if n_empty:
             warnings.warn(
                 f"Number of distinct clusters ({self.n_clusters - n_empty}) found smaller than n_clusters "
-                f"({self.n_clusters}). X has too few distinct rows of positive weight, or max_iter is too low.",
+                f"({self.n_clusters}). X has too few distinct rows of positive weight, or "
+                "max_iter is too low.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -235,7 +242,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return nearest_labels(self._check_input(X), self.cluster_centers_, self.n_jobs)
 
     def transform(self, X: ArrayLike) -> Any:
-        """Distances of shape (n_samples, n_clusters): float32 if X and the centres are. Lazy for a Dask array."""
+        """Distances, (n_samples, n_clusters): float32 if X and the centres are. Lazy for a Dask array."""
         return all_distances(self._check_input(X), self.cluster_centers_, self.n_jobs)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:

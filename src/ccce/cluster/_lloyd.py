@@ -51,7 +51,9 @@ def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
     return np.concatenate(arrange(np.arange(len(centres), dtype=np.int32)))
 
 
-def worst_rows(rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int) -> tuple[Indices, NDArray[np.float64]]:
+def worst_rows(
+    rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int
+) -> tuple[Indices, NDArray[np.float64]]:
     """Up to ``count`` rows of positive weight that are farthest from their centres, and those distances²."""
     distances = np.empty(len(labels))
     rows.errors(centres, labels, distances)
@@ -71,7 +73,15 @@ def _new_state(rows: Rows, centres: Matrix) -> Any:
     if not uses_groups(X.shape[1], len(centres)):
         return lloyd.Lloyd(X, rows.weights, centres, block_rows)
     most_groups = max(14, X.shape[1] * X.itemsize // 8)
-    return lloyd.Lloyd(X, rows.weights, centres, block_rows, _neighbours_together(centres), most_groups, _sparse_share(*centres.shape))
+    return lloyd.Lloyd(
+        X,
+        rows.weights,
+        centres,
+        block_rows,
+        _neighbours_together(centres),
+        most_groups,
+        _sparse_share(*centres.shape),
+    )
 
 
 def run_lloyd(
@@ -95,7 +105,9 @@ def run_lloyd(
             refilled = False
             if state.n_empty:
                 # The other threads are waiting inside the kernel.
-                donors, _ = worst_rows(Rows(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty)
+                donors, _ = worst_rows(
+                    Rows(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty
+                )
                 state.refill(donors)
                 refilled = len(donors) > 0
             settled = state.movement <= tolerance and not refilled

@@ -92,7 +92,8 @@ class AFKMC2(_ChainSeeder):
 
     References
     ----------
-    O. Bachem, M. Lucic, S. H. Hassani and A. Krause, "Fast and Provably Good Seedings for k-Means", NIPS 2016.
+    O. Bachem, M. Lucic, S. H. Hassani and A. Krause, "Fast and Provably Good Seedings for k-Means",
+    NIPS 2016.
 
     Examples
     --------

@@ -136,7 +136,7 @@ def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]
 
     Examples
     --------
-    >>> from ccce import farthest, linkage_pair
+    >>> from ccce import farthest_pair
     >>> farthest_pair([[1.0, 1.0], [0.0, 0.0], [3.0, 4.0]])
     (1, 2)
     """
@@ -144,9 +144,9 @@ def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]
         search = _Search(Rows(as_matrix(check_matrix(X, min_rows=2)), None, workers))
         if (work := search.work()) > _ANNOUNCED_WORK:
             warnings.warn(
-                f"Radius bounds rule out few of these rows, so the exact farthest pair takes up to {work:.0e} "
-                "multiply-adds, quadratic in the rows. Maximin('farthest_pair').indices(X, 2) finds a far pair "
-                "in linear time.",
+                "Radius bounds rule out few of these rows, so the exact farthest pair takes up to "
+                f"{work:.0e} multiply-adds, quadratic in the rows. "
+                "Maximin('farthest_pair').indices(X, 2) finds a far pair in linear time.",
                 RuntimeWarning,
                 stacklevel=2,
             )

@@ -32,7 +32,9 @@ def float_type(dtype: Any) -> type[np.floating]:
 def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
     """A dense 2-D numeric array, copied only if it was none. The kernels find NaN as they pass."""
     if is_dask(X):
-        raise TypeError("Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample.")
+        raise TypeError(
+            "Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample."
+        )
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("X has masked values, which k-means cannot use. Fill or drop them first.")
     plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"

@@ -63,7 +63,9 @@ cdef inline double weigh_urn(Urn* urn) noexcept nogil:
     return total_urn(urn)
 
 
-cdef inline void draw_rows(const Urn* urn, double* uniforms, Py_ssize_t count, Py_ssize_t* rows) noexcept nogil:
+cdef inline void draw_rows(
+    const Urn* urn, double* uniforms, Py_ssize_t count, Py_ssize_t* rows
+) noexcept nogil:
     """A row of positive mass for each uniform in [0, 1), which is used up. The total must be positive.
 
     The searches advance side by side, because each alone is a chain of dependent loads.

@@ -29,6 +29,7 @@ def longest(
     cdef unsigned long long shorter[STEP_CENTRES]
     cdef unsigned long long present
     cdef double distance, least_radius
+    cdef bint earlier
 
     _buffer = open_tiles(&table, &search, k, d)
     with nogil:
@@ -53,13 +54,17 @@ def longest(
                 for u in range(STEP_CENTRES):
                     shorter[u] = 0
                     for v in range(TILE_VECTORS):
-                        shorter[u] |= <unsigned long long>fless_bits(scores[u * TILE_VECTORS + v], bars[v]) << (v * FLANES)
+                        shorter[u] |= <unsigned long long>fless_bits(
+                            scores[u * TILE_VECTORS + v], bars[v]
+                        ) << (v * FLANES)
                 for u in range(min(<Py_ssize_t>STEP_CENTRES, k - first)):
                     for i in range(count if shorter[u] & present != present else 0):
                         if not (shorter[u] >> i) & 1:
                             distance = squared_distance(search.rows[i], &ends[first + u, 0], d)
-                            a, b = min(inner[start + i], outer[first + u]), max(inner[start + i], outer[first + u])
-                            if distance > best or (distance == best and (a < best_a or (a == best_a and b < best_b))):
+                            a = min(inner[start + i], outer[first + u])
+                            b = max(inner[start + i], outer[first + u])
+                            earlier = a < best_a or (a == best_a and b < best_b)
+                            if distance > best or (distance == best and earlier):
                                 best, best_a, best_b = distance, a, b
                 first += STEP_CENTRES
             start += count

@@ -66,7 +66,7 @@ cdef class Greedy:
         self.n, self.d, self.n_trials, self.weighted = X.shape[0], X.shape[1], n_trials, weights is not None
         if min(self.n, self.d, count, n_trials, block_rows) < 1 or (self.weighted and len(weights) != self.n):
             raise ValueError("The shapes of the rows, weights and seeds disagree.")
-        # With few rows per seed, exact distances for the rows cost less than checking trials against all seeds.
+        # With few rows per seed, exact distances cost less than checking the trials against all seeds.
         self.exact = self.n < n_trials * chosen.shape[0] * chosen.shape[0] // 16
         self.block_rows = round_up(block_rows, TILE_ROWS)
         self.n_blocks = round_up(self.n, self.block_rows) // self.block_rows
@@ -144,12 +144,14 @@ cdef class Greedy:
         cdef double* gains = self.gains + block * round_up(self.n_trials + 1, 16)
         cdef float* closest = self.closest
         cdef const float* tile
+        cdef bint fetches = self.keeps_tiles and self.absorbed and size <= 128 * TILE_ROWS
         cdef Search search
         cdef fvec scores[STEP_SCORES]
         cdef fvec weights[TILE_VECTORS]
         cdef fvec even[TILE_VECTORS]  # the score at which a trial saves nothing
         cdef fvec bars[TILE_VECTORS]  # and the score above which that is certain
-        cdef fvec old, new, norms, error, mass, saved, slack = fsplat(SLACK), trusted = fsplat(0 if self.exact else SLACK)
+        cdef fvec old, new, norms, error, mass, saved
+        cdef fvec slack = fsplat(SLACK), trusted = fsplat(0 if self.exact else SLACK)
         cdef uint64_t bits, rough  # lanes that the packing is too coarse for
         carve_search(&search, &scratch, &table)
         cdef fvec* savings = <fvec*>search.scores
@@ -157,7 +159,7 @@ cdef class Greedy:
             gains[u], savings[u] = 0, fsplat(0)
         while start < stop and not read(&self.team.cancelled):
             tile = self.tile_at(&search, start)
-            if self.keeps_tiles and self.absorbed and size <= 128 * TILE_ROWS and start + 2 * TILE_ROWS < stop:
+            if fetches and start + 2 * TILE_ROWS < stop:
                 prefetch_row(<const real*>(tile + 2 * size), size * sizeof(float) // sizeof(real))
             tile_scores(&table, tile, 0, scores)
             bits = 0
@@ -165,8 +167,8 @@ cdef class Greedy:
                 old, norms = fload(closest + start + v * FLANES), fload(tile + v * FLANES)
                 new = fmax(fsplat(0), norms + scores[v] + scores[v])
                 error = error_bounds(&table, norms, new)
-                rough = ~(fless_bits(error, new * trusted) | fless_bits(old, new - error)) & ((1u << <int>FLANES) - 1)
-                bits |= rough << (v * FLANES)
+                rough = ~(fless_bits(error, new * trusted) | fless_bits(old, new - error))
+                bits |= (rough & ((1u << <int>FLANES) - 1)) << (v * FLANES)
                 fstore(closest + start + v * FLANES, fwhere_less(error, new * trusted, fmin(new, old), old))
             if bits:
                 self.absorb_exactly(start, bits)
@@ -177,7 +179,8 @@ cdef class Greedy:
                 weights[v] = fload(self.packed_weights + start + v * FLANES) if self.weighted else fsplat(1)
                 mass += weights[v] * old
                 error = error_bounds(&table, norms, old)
-                rough |= <uint64_t>(fless_bits(fsplat(0), old) & ~fless_bits(error, old * slack)) << (v * FLANES)
+                bits = fless_bits(fsplat(0), old) & ~fless_bits(error, old * slack)
+                rough |= bits << (v * FLANES)
                 even[v] = fwhere_less(error, old * slack, (old - norms) * fsplat(0.5), fsplat(-INFINITY))
                 bars[v] = (old + error - norms) * fsplat(0.5)
             self.tile_masses[start // TILE_ROWS] = fsum(mass)
@@ -194,7 +197,9 @@ cdef class Greedy:
                     if rough and 0 < first + u < table.n_centres:
                         bits = 0
                         for v in range(TILE_VECTORS):
-                            bits |= <uint64_t>fless_bits(bars[v], scores[u * TILE_VECTORS + v]) << (v * FLANES)
+                            bits |= <uint64_t>fless_bits(
+                                bars[v], scores[u * TILE_VECTORS + v]
+                            ) << (v * FLANES)
                         gains[first + u] += self.gain_exactly(start, rough & ~bits, first + u)
                 first += STEP_CENTRES
             start += TILE_ROWS
@@ -261,13 +266,15 @@ cdef class Greedy:
         """Stops short if float32 holds no distance that is finite and positive."""
         cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
         cdef double work = 0
+        cdef Py_ssize_t newest
         cdef bint drawn
         with nogil:
             while self.count < self.chosen.shape[0]:
                 if self.absorbed and not 0 < weigh_urn(&self.urn) < INFINITY:
                     break
                 self.table.n_centres = 0
-                append_centre(&self.table, self.candidates, &self.X[self.chosen[min(self.absorbed, self.count - 1)], 0])
+                newest = self.chosen[min(self.absorbed, self.count - 1)]
+                append_centre(&self.table, self.candidates, &self.X[newest, 0])
                 drawn = 0 < self.absorbed >= self.count - 1 and self.draw_trials()
                 if not drawn and self.absorbed == self.count:
                     break

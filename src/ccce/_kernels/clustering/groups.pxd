@@ -11,7 +11,9 @@ from ccce._kernels.clustering.lanes cimport (
     fwhere_less, ivec, lowest_bit, pairs_dot, pairs_total, pairs_zero, transpose,
 )
 from ccce._kernels.clustering.rows cimport carve, round_up, squared_distance
-from ccce._kernels.clustering.table cimport Table, carve_floats, lower_bounds, pack_words, upper_bound, upper_bounds
+from ccce._kernels.clustering.table cimport (
+    Table, carve_floats, lower_bounds, pack_words, upper_bound, upper_bounds,
+)
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search
 from ccce._kernels.simd cimport real
 
@@ -65,7 +67,9 @@ cdef inline void carve_groups(
     groups.drift = <float*>carve(cursor, groups.padded_count * sizeof(float))
 
 
-cdef inline void carve_batch(Batch* batch, size_t* cursor, const Table* table, const Groups* groups) noexcept nogil:
+cdef inline void carve_batch(
+    Batch* batch, size_t* cursor, const Table* table, const Groups* groups
+) noexcept nogil:
     batch.count = 0
     batch.rows = <Py_ssize_t*>carve(cursor, BATCH_ROWS * sizeof(Py_ssize_t))
     batch.floats = carve_floats(cursor, table.frame.n_features)
@@ -142,7 +146,9 @@ cdef inline void bounds_from_tile(
                     square[i] = with_drift(lower_bounds(table, least, norms), fsplat(groups.drift[group]))
             transpose(square)
             for i in range(min(<Py_ssize_t>FLANES, count - start)):
-                fstore_first(lowers[start + i] + first, square[i], min(<Py_ssize_t>FLANES, groups.count - first))
+                fstore_first(
+                    lowers[start + i] + first, square[i], min(<Py_ssize_t>FLANES, groups.count - first)
+                )
             first += FLANES
         start += FLANES
 
@@ -171,7 +177,9 @@ cdef inline void enqueue(
             lengths[group] += 1
         first += FLANES
     batch.rows[slot] = row
-    batch.norms[slot] = pack_words(table, values, batch.floats, batch.words + slot * table.stride, batch.units + slot)
+    batch.norms[slot] = pack_words(
+        table, values, batch.floats, batch.words + slot * table.stride, batch.units + slot
+    )
     batch.best[slot], batch.best_panel[slot], batch.best_group[slot] = INFINITY, 0, <int32_t>own
     fstore(batch.best_scores + slot * FLANES, fsplat(INFINITY))
     batch.count += 1
@@ -202,7 +210,8 @@ cdef inline void scan_panel(
                     dots[u] += pairs_dot(values, rows[u] + f)
             for u in range(PANEL_ROWS):
                 values = pairs_total(dots[u]) * fsplat(batch.units[queue[u if u < left else 0]])
-                scores[u] = fload(groups.half_norms + panel * FLANES) - values * fload(groups.units + panel * FLANES)
+                values *= fload(groups.units + panel * FLANES)
+                scores[u] = fload(groups.half_norms + panel * FLANES) - values
         else:
             for u in range(PANEL_ROWS):
                 scores[u] = fload(groups.half_norms + panel * FLANES)
@@ -264,7 +273,9 @@ cdef inline int32_t resolve(
         fresh = lower_bounds(table, scores, norm)
         close |= fless_bits(scores, infinite) & ~fless_bits(reach, fresh)
         fresh = with_drift(fresh, fload(groups.drift + first))
-        fstore_first(lower + first, fwhere_less(scores, infinite, fresh, fload_first(lower + first, count)), count)
+        fstore_first(
+            lower + first, fwhere_less(scores, infinite, fresh, fload_first(lower + first, count)), count
+        )
         first += FLANES
     if close:
         lower[group] = 0

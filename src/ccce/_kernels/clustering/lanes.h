@@ -43,7 +43,8 @@ CCCE_INLINE void f32_transpose(f32_vec *square) {
 typedef long long ccce_ints __attribute__((vector_size(CCCE_VECTOR_BYTES)));
 typedef uint32_t ccce_words __attribute__((vector_size(CCCE_VECTOR_BYTES)));
 CCCE_INLINE f32_vec pairs_round(f32_vec low, f32_vec high) {
-    return (f32_vec)(((ccce_words)CCCE_INTS(cvtps_epi32)(low) & 0xFFFF) | (ccce_words)CCCE_INTS(cvtps_epi32)(high) << 16);
+    ccce_words low_half = (ccce_words)CCCE_INTS(cvtps_epi32)(low) & 0xFFFF;
+    return (f32_vec)(low_half | (ccce_words)CCCE_INTS(cvtps_epi32)(high) << 16);
 }
 #define pairs_zero() ((ccce_words){0})
 CCCE_INLINE ccce_words pairs_dot(f32_vec a, const float *b) {
@@ -64,7 +65,8 @@ typedef int ccce_words;
 /* narrow: the first `count` of f32_lanes values as floats (x - origin) * scale. `origin` is zero-padded.
  * widen: the first `count` of f64_lanes values as doubles. */
 CCCE_INLINE f32_vec f32_narrow(const float *x, const float *origin, float scale, ptrdiff_t count) {
-    return ((count == f32_lanes ? f32_load(x) : f32_load_first(x, count)) - f32_load(origin)) * f32_splat(scale);
+    f32_vec values = count == f32_lanes ? f32_load(x) : f32_load_first(x, count);
+    return (values - f32_load(origin)) * f32_splat(scale);
 }
 CCCE_INLINE f64_vec f64_widen(const double *x, ptrdiff_t count) {
     return count == f64_lanes ? f64_load(x) : f64_load_first(x, count);

@@ -23,7 +23,8 @@ cdef enum:
 def find_signatures(const int32_t[:, ::1] table, const Py_ssize_t[::1] rows=None):
     """Among `rows`, or all: the first row with each distinct content, and each row's index among those."""
     cdef bint all_rows = rows is None
-    cdef Py_ssize_t i, m, row, n = table.shape[0] if all_rows else rows.shape[0], width = table.shape[1], count = 0
+    cdef Py_ssize_t i, m, row, width = table.shape[1], count = 0
+    cdef Py_ssize_t n = table.shape[0] if all_rows else rows.shape[0]
     cdef uint64_t code, mask = (<uint64_t>1 << (3 * int(n) // 2).bit_length()) - 1
     firsts, inverse = np.empty(n, np.intp), np.empty(n, np.intp)
     cdef Py_ssize_t[::1] first_view = firsts, inverse_view = inverse, slots = np.zeros(mask + 1, np.intp)

@@ -7,13 +7,11 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from ccce._kernels.clustering.groups cimport (
-    BATCH_ROWS, Batch, Groups, bounds_from_tile, carve_batch, carve_groups, count_open, enqueue, fill_panels, resolve,
-    scan_queues,
+    BATCH_ROWS, Batch, Groups, bounds_from_tile, carve_batch, carve_groups, count_open, enqueue, fill_panels,
+    resolve, scan_queues,
 )
 from ccce._kernels.clustering.lanes cimport DLANES, FLANES
-from ccce._kernels.clustering.rows cimport (
-    add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
-)
+from ccce._kernels.clustering.rows cimport add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up
 from ccce._kernels.clustering.table cimport Table, carve_table, fill_table, pairs_pay, set_pairing
 from ccce._kernels.clustering.team cimport Team, add, assist, carve_team, dismiss, lead_round, read
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, carve_search, search_tile
@@ -122,7 +120,9 @@ cdef class Lloyd:
         if self.grouped:
             fill_panels(&self.groups, &self.table)
 
-    cdef inline void tally(self, Py_ssize_t block, Py_ssize_t row, Py_ssize_t label, double sign) noexcept nogil:
+    cdef inline void tally(
+        self, Py_ssize_t block, Py_ssize_t row, Py_ssize_t label, double sign
+    ) noexcept nogil:
         cdef double weight = sign * self.weights[row] if self.weighted else sign
         cdef double* total = self.changes + (block * self.k + label) * self.width
         add_row(total, &self.X[row, 0], weight, self.d)
@@ -140,7 +140,8 @@ cdef class Lloyd:
         self.tally(block, row, label, 1)
 
     cdef void search_rows(
-        self, Py_ssize_t block, Py_ssize_t start, const int32_t* doubtful, Py_ssize_t n_doubtful, size_t scratch
+        self, Py_ssize_t block, Py_ssize_t start, const int32_t* doubtful, Py_ssize_t n_doubtful,
+        size_t scratch,
     ) noexcept nogil:
         """Searches all centres for the rows start + doubtful."""
         cdef const real* X = &self.X[start, 0]
@@ -151,7 +152,7 @@ cdef class Lloyd:
         cdef float* lowers[TILE_ROWS]
         cdef Search search
         cdef Py_ssize_t i, count, n_changed, first = 0, d = self.d
-        cdef float keep = 1 - 1e-6
+        cdef float lower
 
         carve_search(&search, &scratch, &self.table)
         search.looks_ahead = d > 4 and self.n * d * sizeof(real) > CACHED_BYTES
@@ -171,7 +172,8 @@ cdef class Lloyd:
                 bounds_from_tile(&self.table, &self.groups, &search, count, lowers)
             else:
                 for i in range(count):
-                    bounds[doubtful[first + i]] = (search.lower[i] + drift[search.labels[i]]) * keep - search.upper[i]
+                    lower = (search.lower[i] + drift[search.labels[i]]) * <float>(1 - 1e-6)
+                    bounds[doubtful[first + i]] = lower - search.upper[i]
             n_changed = 0
             for i in range(count):
                 changed[n_changed] = <int32_t>i
@@ -308,7 +310,8 @@ cdef class Lloyd:
                     size = max(size, fabs(total[f]))
                 self.peaks[2 * j] = max(self.peaks[2 * j], size)
                 self.peaks[2 * j + 1] = max(self.peaks[2 * j + 1], total[self.width - 2])
-                sound &= self.peaks[2 * j] <= 1e5 * size and self.peaks[2 * j + 1] <= 1e5 * total[self.width - 2]
+                sound &= self.peaks[2 * j] <= 1e5 * size
+                sound &= self.peaks[2 * j + 1] <= 1e5 * total[self.width - 2]
         return sound
 
     cdef void rebuild_sums(self) noexcept nogil:
@@ -347,7 +350,9 @@ cdef class Lloyd:
                 else:
                     runner_up = max(runner_up, self.steps[j])
             for j in range(self.k):
-                add_drift(self.drift + j, self.steps[j] + (runner_up if j == fastest else self.steps[fastest]))
+                add_drift(
+                    self.drift + j, self.steps[j] + (runner_up if j == fastest else self.steps[fastest])
+                )
         self.pack_centres()
 
     cdef void drift_groups(self) noexcept nogil:
@@ -370,7 +375,9 @@ cdef class Lloyd:
                     self.label_view[rows[used]] = <int32_t>j
                     self.bounds[rows[used]] = INFINITY if self.grouped else -INFINITY
                     if self.grouped:
-                        memset(self.lower + rows[used] * self.groups.count, 0, self.groups.count * sizeof(float))
+                        memset(
+                            self.lower + rows[used] * self.groups.count, 0, self.groups.count * sizeof(float)
+                        )
                     used += 1
             if used:
                 self.rebuild_sums()

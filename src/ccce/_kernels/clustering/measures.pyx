@@ -75,7 +75,7 @@ def cluster_sums(const real[:, ::1] X, const double[::1] weights, const int32_t[
 
 def distances(const real[:, ::1] X, const real[:, ::1] centres, real[:, ::1] out):
     """Every row's distance to every centre, in the rows' precision. Returns False if one is not finite."""
-    cdef Py_ssize_t j, f, u, count, start = 0, n = X.shape[0], d = X.shape[1], k = centres.shape[0]
+    cdef Py_ssize_t j, f, u, count, width, start = 0, n = X.shape[0], d = X.shape[1], k = centres.shape[0]
     padded = np.asarray(centres).take(np.arange(round_up(k, LANES)), axis=0, mode="clip")
     cdef real[:, :, ::1] panels = np.ascontiguousarray(padded.reshape(-1, LANES, d).transpose(0, 2, 1))
     cdef const real* rows[STEP_ROWS]
@@ -87,6 +87,7 @@ def distances(const real[:, ::1] X, const real[:, ::1] centres, real[:, ::1] out
             for u in range(STEP_ROWS):
                 rows[u] = &X[start + min(u, count - 1), 0]
             for j in range(panels.shape[0]):
+                width = min(<Py_ssize_t>LANES, k - j * LANES)
                 for u in range(STEP_ROWS):
                     totals[u] = splat(0)
                 for f in range(d):
@@ -97,6 +98,6 @@ def distances(const real[:, ::1] X, const real[:, ::1] centres, real[:, ::1] out
                 for u in range(STEP_ROWS):
                     if u < count:
                         faults += totals[u] * splat(0)
-                        store_first(&out[start + u, j * LANES], vsqrt(totals[u]), min(<Py_ssize_t>LANES, k - j * LANES))
+                        store_first(&out[start + u, j * LANES], vsqrt(totals[u]), width)
             start += count
     return reduce_add(faults) == 0

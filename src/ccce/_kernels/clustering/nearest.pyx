@@ -30,7 +30,9 @@ cdef void open_search(
     fill_table(table, centres)
 
 
-cdef Py_ssize_t search_next(const Table* table, Search* search, const real* rows, Py_ssize_t left) noexcept nogil:
+cdef Py_ssize_t search_next(
+    const Table* table, Search* search, const real* rows, Py_ssize_t left
+) noexcept nogil:
     """Searches one tile. Returns how many rows that was, or 0 if one has no finite distance."""
     cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.frame.n_features
     for i in range(count):

@@ -7,7 +7,9 @@ from libc.stdint cimport int32_t, uint64_t
 from ccce._kernels.clustering.draws cimport (
     CHUNK_ROWS, Urn, draw_row, next_uniform, open_urn, total_urn, weigh_chunk,
 )
-from ccce._kernels.clustering.rows cimport allow_interrupt, fit_frame, prefetch_row, round_up, squared_distance
+from ccce._kernels.clustering.rows cimport (
+    allow_interrupt, fit_frame, prefetch_row, round_up, squared_distance,
+)
 from ccce._kernels.clustering.table cimport Table, fill_table
 from ccce._kernels.clustering.tiles cimport TILE_ROWS, Search, open_tiles, search_tile
 from ccce._kernels.simd cimport real
@@ -22,7 +24,7 @@ cdef enum:
 
 @cython.final
 cdef class Potential:
-    """Seeds are written to `chosen`. The first `count` are decided, and `closest` covers the first `absorbed`.
+    """The first `count` of `chosen` are seeds, and `closest` covers the first `absorbed` of those.
 
     Threads may call `absorb` on different blocks at once.
     """
@@ -68,7 +70,9 @@ cdef class Potential:
             # The triangle inequality pays only while a few new seeds leave most old ones alone.
             nearest = INFINITY if self.pending.shape[0] <= 8 else 0
             for t in range(self.pending.shape[0] if nearest else 0):
-                nearest = min(nearest, squared_distance(&self.X[self.chosen[j], 0], &self.pending[t, 0], self.d))
+                nearest = min(
+                    nearest, squared_distance(&self.X[self.chosen[j], 0], &self.pending[t, 0], self.d)
+                )
             self.limits[j] = nearest * 0.2499999 if nearest < INFINITY else 0
 
     cdef inline void offer(self, Py_ssize_t row, Py_ssize_t seed) noexcept nogil:
@@ -77,7 +81,9 @@ cdef class Potential:
         self.owners[row] += <int32_t>(self.absorbed + seed - self.owners[row]) * (distance < old)
         self.closest_view[row] = min(old, distance)
 
-    cdef void sweep(self, const Table* table, Search* search, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void sweep(
+        self, const Table* table, Search* search, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
         cdef Py_ssize_t rows[SWEEP_ROWS]
         cdef Py_ssize_t i, seed, count, first = 0, kept = 0, d = self.d
         cdef double* closest = &self.closest_view[0]
@@ -143,7 +149,9 @@ cdef class Potential:
                 row = draw_row(&self.urn, next_uniform(&self.random_state))
                 bar = next_uniform(&self.random_state) * self.closest_view[row]
                 j = self.absorbed
-                while j < self.count and squared_distance(X + row * self.d, X + self.chosen[j] * self.d, self.d) > bar:
+                while j < self.count and squared_distance(
+                    X + row * self.d, X + self.chosen[j] * self.d, self.d
+                ) > bar:
                     j += 1
                 if j == self.count:
                     self.chosen[self.count] = row

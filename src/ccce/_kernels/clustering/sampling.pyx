@@ -35,7 +35,8 @@ cdef class Proposal:
         self.X, self.weight_total = X, n
         self.buffers = (
             weights, values,
-            open_urn(&self.by_weight, n, NULL, weight_data), open_urn(&self.by_value, n, value_data, weight_data),
+            open_urn(&self.by_weight, n, NULL, weight_data),
+            open_urn(&self.by_value, n, value_data, weight_data),
         )
         with nogil:
             if weight_data != NULL:

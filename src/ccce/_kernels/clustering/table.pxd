@@ -82,7 +82,9 @@ cdef inline float pack_words(
         unit[0] = sqrtf(norm + <float>1e-36) * (1 / <float>PAIRED_LENGTH)
         factor = fsplat(1 / unit[0])
         while f < table.n_words:
-            fstore(words + f, pairs_round(fload(floats + f) * factor, fload(floats + f + table.n_words) * factor))
+            fstore(
+                words + f, pairs_round(fload(floats + f) * factor, fload(floats + f + table.n_words) * factor)
+            )
             f += FLANES
     return norm
 
@@ -149,5 +151,7 @@ cdef inline fvec lower_bounds(const Table* table, fvec scores, fvec norms) noexc
 cdef inline float score_beyond(const Table* table, float norm, float reach) noexcept nogil:
     """A centre that scores above this is farther than `reach` from a row with |x|² = `norm`."""
     cdef float slope = table.rounding + table.pairing
-    cdef float distance = (reach * reach + (table.rounding + 3 * table.pairing) * norm + <float>1e-30) / (1 - slope)
+    cdef float distance = (
+        reach * reach + (table.rounding + 3 * table.pairing) * norm + <float>1e-30
+    ) / (1 - slope)
     return (distance - norm) / 2 if table.longest < INFINITY and slope < 0.5 and distance < 1e36 else INFINITY

@@ -32,7 +32,9 @@ cdef inline void carve_team(Team* team, size_t* cursor, void* owner, Py_ssize_t 
     team.claims = <long long*>carve(cursor, n_blocks * sizeof(long long))
 
 
-cdef inline int take_blocks(Team* team, long long round, double seat, size_t scratch, double* work) except -1 nogil:
+cdef inline int take_blocks(
+    Team* team, long long round, double seat, size_t scratch, double* work
+) except -1 nogil:
     # Each seat starts at its own place, so a core meets the rows that it has cached.
     cdef Py_ssize_t i, block, first = <Py_ssize_t>(seat * team.n_blocks)
     for i in range(team.n_blocks):

@@ -6,12 +6,13 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from ccce._kernels.clustering.lanes cimport (
-    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, lowest_bit, pairs_dot, pairs_round,
-    pairs_total, pairs_zero,
+    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, lowest_bit, pairs_dot,
+    pairs_round, pairs_total, pairs_zero,
 )
 from ccce._kernels.clustering.rows cimport carve, pack_lanes, prefetch_row, round_up, squared_distance
 from ccce._kernels.clustering.table cimport (
-    STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound, upper_bounds,
+    STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound,
+    upper_bounds,
 )
 from ccce._kernels.simd cimport real
 
@@ -22,7 +23,7 @@ cdef enum:
     STEP_SCORES = TILE_VECTORS * STEP_CENTRES
 
 
-# One thread's scratch. A packed tile is lines of TILE_ROWS floats: squared norms, words, and if paired, units.
+# One thread's scratch. A tile is lines of TILE_ROWS floats: squared norms, words, and if paired, units.
 cdef struct Search:
     float* tile
     float* floats
@@ -58,7 +59,9 @@ cdef inline size_t lay_out_tiles(
 cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres, Py_ssize_t n_features):
     """Returns the buffer that the table and the search live in."""
     import numpy as np
-    cdef unsigned char[::1] buffer = np.empty(lay_out_tiles(table, search, 0, n_centres, n_features) + 64, np.uint8)
+    cdef unsigned char[::1] buffer = np.empty(
+        lay_out_tiles(table, search, 0, n_centres, n_features) + 64, np.uint8
+    )
     lay_out_tiles(table, search, <size_t>&buffer[0], n_centres, n_features)
     return buffer
 
@@ -102,11 +105,14 @@ cdef inline void pack_tile(
                 ))
 
 
-cdef inline void tile_scores(const Table* table, const float* tile, Py_ssize_t first, fvec* scores) noexcept nogil:
+cdef inline void tile_scores(
+    const Table* table, const float* tile, Py_ssize_t first, fvec* scores
+) noexcept nogil:
     """scores[u * TILE_VECTORS + v] for centre first + u and the tile's vector v."""
     cdef Py_ssize_t f, u, v, stride = table.stride
     cdef const float* centres = table.words + first * stride
     cdef const float* words = tile + TILE_ROWS
+    cdef fvec product
     cdef ivec dots[STEP_SCORES]
     if table.paired:
         for u in range(STEP_SCORES):
@@ -114,7 +120,9 @@ cdef inline void tile_scores(const Table* table, const float* tile, Py_ssize_t f
         for f in range(table.n_words):
             for u in range(STEP_CENTRES):
                 for v in range(TILE_VECTORS):
-                    dots[u * TILE_VECTORS + v] += pairs_dot(fload(words + v * FLANES), centres + u * stride + f)
+                    dots[u * TILE_VECTORS + v] += pairs_dot(
+                        fload(words + v * FLANES), centres + u * stride + f
+                    )
             words += TILE_ROWS
         for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
@@ -128,7 +136,8 @@ cdef inline void tile_scores(const Table* table, const float* tile, Py_ssize_t f
         for f in range(table.n_words):
             for u in range(STEP_CENTRES):
                 for v in range(TILE_VECTORS):
-                    scores[u * TILE_VECTORS + v] -= fsplat(centres[u * stride + f]) * fload(words + v * FLANES)
+                    product = fsplat(centres[u * stride + f]) * fload(words + v * FLANES)
+                    scores[u * TILE_VECTORS + v] -= product
             words += TILE_ROWS
 
 
@@ -199,6 +208,8 @@ cdef inline int settle(const Table* table, Search* search, Py_ssize_t i) noexcep
             if distance < best:
                 best, label = distance, <int32_t>j
     search.labels[i] = label
-    search.lower[i] = <float>min(sqrt(second) * scale * (1 - 1e-6), search.upper[i] if bar < INFINITY else 1e18)
+    search.lower[i] = <float>min(
+        sqrt(second) * scale * (1 - 1e-6), search.upper[i] if bar < INFINITY else 1e18
+    )
     search.upper[i] = upper_bound(table, best)
     return label < 0
