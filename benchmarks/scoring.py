@@ -41,10 +41,15 @@ def beside_onnx(table, name, split):
     run = onnx_runner(LogisticRegression(max_iter=300).fit(flat(P), y), P, 1)
     theirs = per_call(run, [(["probabilities"], {"X": row.reshape(1, -1)}) for row in rows])
     table.row(name, "one row; logistic", duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
-    trees, batch = ExtraTreesClassifier(n_jobs=-1, random_state=0).fit(flat(P), y), np.resize(new, (20_000, *P.shape[1:]))
+    trees, batch = (
+        ExtraTreesClassifier(n_jobs=-1, random_state=0).fit(flat(P), y),
+        np.resize(new, (20_000, *P.shape[1:])),
+    )
     for n_threads in (1, 2):
         ours = per_call(combiner.scorer(n_jobs=n_threads).predict_proba, [(batch,)]) / len(batch)
-        theirs = per_call(onnx_runner(trees, P, n_threads), [(["probabilities"], {"X": flat(batch)})]) / len(batch)
+        theirs = per_call(onnx_runner(trees, P, n_threads), [(["probabilities"], {"X": flat(batch)})]) / len(
+            batch
+        )
         measure = f"batch, {n_threads} thread{'s' * (n_threads > 1)}; extra trees"
         table.row(name, measure, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
 
@@ -55,7 +60,10 @@ ONE_LINERS = {
     "min": (ccce.FixedRule("min"), lambda P: P.min(axis=1)),
     "max": (ccce.FixedRule("max"), lambda P: P.max(axis=1)),
     "median": (ccce.FixedRule("median"), lambda P: np.median(P, axis=1)),
-    "vote": (ccce.MajorityVote(), lambda P: (P.argmax(axis=2)[:, :, None] == np.arange(P.shape[2])).sum(axis=1)),
+    "vote": (
+        ccce.MajorityVote(),
+        lambda P: (P.argmax(axis=2)[:, :, None] == np.arange(P.shape[2])).sum(axis=1),
+    ),
 }
 
 
@@ -64,8 +72,12 @@ def beside_numpy():
     P, y = generate(100_000, 6, 10)
     for name, (combiner, one_liner) in ONE_LINERS.items():
         score = combiner.fit(P, y).scorer().predict_proba
-        ours, theirs = np.array([[per_call(f, [(X,)]) for X in (P, P.astype(float))] for f in (score, one_liner)])
-        table.row(name, ", ".join(map(duration, ours / len(P))), ", ".join(f"{r:.1f}×" for r in theirs / ours))
+        ours, theirs = np.array(
+            [[per_call(f, [(X,)]) for X in (P, P.astype(float))] for f in (score, one_liner)]
+        )
+        table.row(
+            name, ", ".join(map(duration, ours / len(P))), ", ".join(f"{r:.1f}×" for r in theirs / ours)
+        )
 
 
 def start_up_and_steady_state():
@@ -76,13 +88,21 @@ def start_up_and_steady_state():
         combiner.save(path)
         timer = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
         programs = [timer.format(code) for code in ("import numpy", f"import ccce; ccce.load({str(path)!r})")]
-        runs = [[float(subprocess.check_output([sys.executable, "-c", p])) for p in programs] for _ in range(15)]
+        runs = [
+            [float(subprocess.check_output([sys.executable, "-c", p])) for p in programs] for _ in range(15)
+        ]
         bare, loaded = np.min(runs, axis=0)
         size = path.stat().st_size
     table = Table("Measure", "Result")
-    table.row(f"import and load ({size / 1e6:.1f} MB)", f"{duration(loaded)}, {loaded / bare:.2f}× `import numpy`")
+    table.row(
+        f"import and load ({size / 1e6:.1f} MB)", f"{duration(loaded)}, {loaded / bare:.2f}× `import numpy`"
+    )
 
-    score, rows, clock = combiner.scorer().predict_proba_one, list(generate(10_000, 6, 10, 1)[0]), time.perf_counter_ns
+    score, rows, clock = (
+        combiner.scorer().predict_proba_one,
+        list(generate(10_000, 6, 10, 1)[0]),
+        time.perf_counter_ns,
+    )
     times = np.ones(1_000_000)
     before = resident_bytes()
     for call in range(len(times)):
@@ -101,9 +121,14 @@ def resident_bytes():
 
 def main():
     folder = data_folder(__doc__)
-    sets = {f"generated, {n:,} rows": Split(*generate(n, 6, 10), *generate(20_000, 6, 10, 1)) for n in (2000, 20_000)}
+    sets = {
+        f"generated, {n:,} rows": Split(*generate(n, 6, 10), *generate(20_000, 6, 10, 1))
+        for n in (2000, 20_000)
+    }
     if folder:
-        sets |= {name: Split(**np.load(folder / f"{name}.npz")) for name in ("mfeat_fou.mixed", "texture.mixed")}
+        sets |= {
+            name: Split(**np.load(folder / f"{name}.npz")) for name in ("mfeat_fou.mixed", "texture.mixed")
+        }
     table = Table("Fitted on", "Measure; peer", "ccce, a row", "ONNX Runtime", "Lead")
     for name, split in sets.items():
         beside_onnx(table, name, split)

@@ -133,7 +133,7 @@ def test_vetoes():
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "error"])
-def test_greedy_selection_follows_its_definition(loss):
+def test_greedy_selection_follows_its_definition(variant, loss):
     P, y = profiles(300, 5)
     bag, history = [], []
     for _ in range(25):

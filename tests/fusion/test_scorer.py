@@ -21,9 +21,11 @@ NAMED = dict(zip("abcd", P.transpose(1, 0, 2), strict=True))
 
 
 @every_scored
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_row_has_the_same_bits_by_every_route(variant, name, dtype, monkeypatch, tmp_path):
-    X, y = profiles(70, 3, 10)
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [(np.float32, (3, 10)), (np.float64, (3, 10)), (np.float64, (33, 2))]
+)
+def test_a_row_has_the_same_bits_by_every_route(variant, name, dtype, shape, monkeypatch, tmp_path):
+    X, y = profiles(70, *shape)
     X = X.astype(dtype)
     combiner = make(name, missing="fallback").fit(X, y)
     X[20, 1] = np.nan
@@ -34,7 +36,9 @@ def test_a_row_has_the_same_bits_by_every_route(variant, name, dtype, monkeypatc
         assert_array_equal([scorer.predict_proba_one(row) for row in X], expected)
         assert_array_equal(scorer.predict_proba(X[::-1]), expected[::-1])
         assert_array_equal(scorer.predict_proba(X[3:].astype(float)), expected[3:])
-        assert_array_equal(scorer.predict_proba(X, out=np.empty((70, 10), dtype)), expected.astype(dtype))
+        assert_array_equal(
+            scorer.predict_proba(X, out=np.empty_like(expected, dtype)), expected.astype(dtype)
+        )
 
 
 def test_one_row_in_every_form():

@@ -203,6 +203,8 @@ class CCCE(ExplainedCombiner):
 
     def _rule(self, statistics: NDArray, n_classes: int) -> Rule:
         statistics = statistics[statistics[:, -n_classes:].any(axis=1)]
+        # In class order, so that the first class wins a tie as it does everywhere else.
+        statistics = statistics[statistics[:, -n_classes:].argmax(axis=1).argsort(kind="stable")]
         sums, counts = statistics[:, :-n_classes], statistics[:, -n_classes:]
         templates = (sums / counts.sum(axis=1, keepdims=True)).reshape(len(sums), -1, n_classes)
         return make_rule("nearest", similarity=self.similarity, templates=templates, table=counts)

@@ -3,10 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ccce._blocks import Workers, row_blocks
 from ccce._checks import check_choice, check_integer
+from ccce._kernels.fusion import bag_loss, statistics
 from ccce.combine._base import Combiner
 from ccce.combine._rows import Rows, correct_votes
 from ccce.combine._training import TrainingSet
+from ccce.serving._layout import aligned_zeros, in_lanes
 from ccce.serving._record import Rule, make_rule
 
 SAMPLE_VALUES = 1 << 23
@@ -46,13 +49,13 @@ class GreedySelection(Combiner):
     def _fit(self, data: TrainingSet) -> Rule:
         n_rounds = check_integer("n_rounds", self.n_rounds)
         kind = _LogLoss if check_choice("loss", self.loss, ("log_loss", "error")) == "log_loss" else _Error
-        loss = kind(data.sample(max(10_000, SAMPLE_VALUES // (data.n_models * data.n_classes))))
+        loss = kind(data.sample(max(10_000, SAMPLE_VALUES // (data.n_models * data.n_classes))), data.workers)
         counts, best_counts, best_loss = np.zeros(data.n_models), np.ones(data.n_models), np.inf
         bag, decimals = np.zeros_like(loss.outputs[0]), 15
         for size in range(n_rounds):
-            losses = np.round([loss(bag + output) for output in loss.outputs], decimals)
+            losses = loss.with_each_model(bag).round(decimals)
             if size == 0 and losses.min() > 1e-4:
-                decimals, losses = 6, np.round(losses, 6)
+                decimals, losses = 6, losses.round(6)
             pick = np.lexsort((counts == 0, losses))[0]
             counts[pick] += 1
             bag += loss.outputs[pick]
@@ -65,20 +68,34 @@ class GreedySelection(Combiner):
 class _LogLoss:
     """Needs only each model's support for the true class, and the sum of its supports."""
 
-    def __init__(self, rows: Rows) -> None:
-        own = rows.profiles[np.arange(len(rows.labels)), :, rows.labels]
-        sums = np.einsum("nmc->mn", rows.profiles, dtype=np.float64)
-        self.outputs = np.stack([own.T, np.maximum(sums, 1e-300)], axis=1)
-        self.shares = rows.weights / rows.weights.sum()
+    def __init__(self, rows: Rows, workers: Workers) -> None:
+        n_rows, n_models, _ = rows.profiles.shape
+        size = bag_loss.tile_rows(rows.weights)
+        self.weights = in_lanes(rows.weights, size)
+        self.outputs = aligned_zeros((n_models, len(self.weights), 2, size), np.float64)
+        self.outputs[:, -1] = 1  # rows past the end have no loss
+        statistics.own_and_total(rows.profiles, rows.labels, self.outputs)
+        if (rows.weights == 1).all():
+            self.weights = self.weights[:, :0]
+        self.total_weight, self.workers = rows.weights.sum(), workers
+        self.blocks = row_blocks(n_models, (1 << 18) // n_rows)
 
-    def __call__(self, bag: NDArray) -> float:
-        return -np.einsum("n,n", self.shares, np.log(np.maximum(bag[0] / bag[1], 1e-7)))
+    def with_each_model(self, bag: NDArray) -> NDArray:
+        losses = np.empty(len(self.outputs))
+        self.workers.map(
+            lambda models: bag_loss.log_losses(self.outputs[models], bag, self.weights, losses[models]),
+            self.blocks,
+        )
+        return losses / self.total_weight
 
 
 class _Error:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, workers: Workers) -> None:
         self.outputs = np.ascontiguousarray(rows.profiles.transpose(1, 0, 2), np.float64)
-        self.rows = rows._replace(weights=rows.weights / rows.weights.sum())
+        self.rows, self.workers = rows._replace(weights=rows.weights / rows.weights.sum()), workers
 
-    def __call__(self, bag: NDArray) -> float:
-        return 1 - correct_votes(self.rows._replace(profiles=bag[:, None]))[0]
+    def with_each_model(self, bag: NDArray) -> NDArray:
+        def error(model: int) -> float:
+            return 1 - correct_votes(self.rows._replace(profiles=(bag + self.outputs[model])[:, None]))[0]
+
+        return np.array(self.workers.map(error, range(len(self.outputs))))

@@ -40,7 +40,7 @@ class SoftCCCE(ExplainedCombiner):
     ----------
     n_templates : int, default=64
         At least one for each class is made. 0 turns their vote off.
-    n_trees : int, default=64
+    n_trees : int, default=48
         Even, and at most 256. Trees take most of the scoring time; 0 turns their vote off.
     random_state : int, RandomState or None
     verbose : bool, default=False
@@ -70,7 +70,7 @@ class SoftCCCE(ExplainedCombiner):
         self,
         n_templates: int = 64,
         *,
-        n_trees: int = 64,
+        n_trees: int = 48,
         random_state: Any = None,
         verbose: bool = False,
         classes: ArrayLike | None = None,

@@ -20,7 +20,7 @@ MAX_LEAVES = 1024
 MAX_DEPTH = 16
 # A node tries this many times the square root of the features.
 TRIED = 1.5
-PAIRS_PER_TASK = 4
+PAIRS_PER_TASK = 3
 BLOCK_VALUES = 1 << 18
 
 

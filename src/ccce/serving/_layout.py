@@ -39,6 +39,8 @@ def row_cost(record: Record) -> int:
         return 8 * width + rule.arrays["templates"].size // 4 + 32 * len(rule.arrays["roots"])
     if "templates" in rule.arrays:
         return 4 * width + rule.arrays["templates"].size // 2
+    if rule.method in ("median", "sugeno", "choquet"):
+        return width * record.n_models.bit_length() ** 2 + 32
     return width * (1 if rule.method in ("sum", "product", "min", "max") else 4) + 32
 
 
@@ -61,6 +63,8 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, lanes: int) -> dict[str,
             layout["voter"] = build_voter(arrays)
         if not arrays["prior"].all():
             layout["trained"] = (arrays["prior"] > 0).astype(np.int32)
+    elif rule.method in ("sum", "log") and n_classes < 16 <= n_models // 2:
+        layout["value_weights"] = _with_spare(arrays["weights"].repeat(n_classes))
     elif rule.method in ("median", "sugeno", "choquet"):
         layout["comparators"] = sorting_network(n_models)
     elif rule.method == "rank" and n_classes > MAX_COUNTED_RANKS:

@@ -1,1 +1,10 @@
-families += {'fusion': {'scoring': ['f64'], 'forest': ['f32'], 'votes': ['f32'], 'statistics': ['f32', 'f64'], 'softmax_loss': ['f32', 'f64']}}
+families += {
+  'fusion': {
+    'bag_loss': ['f64'],
+    'forest': ['f32'],
+    'scoring': ['f64'],
+    'softmax_loss': ['f32', 'f64'],
+    'statistics': ['f32', 'f64'],
+    'votes': ['f32'],
+  },
+}

@@ -2,7 +2,7 @@
 
 from ccce._kernels.fusion.rule cimport CHOQUET, MAXIMUM, MEDIAN, Rule
 from ccce._kernels.fusion.vector_math cimport vectors
-from ccce._kernels.simd cimport LANES, load, splat, store, vec, vmax, vmin, where_less
+from ccce._kernels.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, vmin, where_less
 
 
 cdef inline void sort_lanes(const Rule* rule, vec* keys, vec* payload) noexcept nogil:
@@ -52,15 +52,34 @@ cdef inline vec fuzzy_integral(const Rule* rule, vec* supports, vec* densities) 
     return integral
 
 
-cdef inline void sorted_row(
-    const Rule* rule, const double* profile, double* scores, vec* work
+cdef inline vec of_sorted(const Rule* rule, vec* supports) noexcept nogil:
+    if rule.method != MEDIAN:
+        return fuzzy_integral(rule, supports, supports + rule.n_models)
+    sort_lanes(rule, supports, NULL)
+    return (supports[(rule.n_models - 1) // 2] + supports[rule.n_models // 2]) * splat(0.5)
+
+
+cdef inline void sorted_rows(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* scores, vec* work
 ) noexcept nogil:
-    cdef Py_ssize_t v, model, n_models = rule.n_models
-    for v in range(vectors(rule.n_classes)):
-        for model in range(n_models):
-            work[model] = load(profile + model * rule.n_classes + v * LANES)
-        if rule.method == MEDIAN:
-            sort_lanes(rule, work, NULL)
-            store(scores + v * LANES, (work[(n_models - 1) // 2] + work[n_models // 2]) * splat(0.5))
-        else:
-            store(scores + v * LANES, fuzzy_integral(rule, work, work + n_models))
+    cdef Py_ssize_t row = 0, v, model, place, n_packed, n_classes = rule.n_classes, n_models = rule.n_models
+    # Where the sort is long, rows of few classes share a vector.
+    cdef Py_ssize_t sharing = max(1, LANES // n_classes) if n_models > 8 else 1
+    cdef const double* supports
+    cdef vec first_lane
+    cdef double results[2 * LANES]
+    store(results + LANES, splat(0))
+    while row < n_rows:
+        n_packed = min(sharing, n_rows - row)
+        for v in range(vectors(n_classes)):
+            for model in range(n_models):
+                supports = profiles + (row * n_models + model) * n_classes + v * LANES
+                work[model] = load(supports)
+                for place in range(1, n_packed):
+                    supports += (n_models - 1) * n_classes
+                    first_lane = splat(place * n_classes)
+                    work[model] = where_less(lane_numbers(), first_lane, work[model], load(supports))
+            store(results, of_sorted(rule, work))
+            for place in range(n_packed):
+                store(scores + (row + place) * rule.stride + v * LANES, load(results + place * n_classes))
+        row += n_packed

@@ -4,7 +4,7 @@ from libc.math cimport pow
 
 from ccce._kernels.fusion.order_rules cimport sort_lanes
 from ccce._kernels.fusion.rule cimport Rule
-from ccce._kernels.fusion.vector_math cimport argmax, vectors, vlog
+from ccce._kernels.fusion.vector_math cimport argmax, first_lanes, vectors, vlog
 from ccce._kernels.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, where_less
 
 cdef enum:
@@ -34,6 +34,29 @@ cdef inline void weighted_row(
             supports = profile + model * n_classes + v * LANES
             sums = sums + splat(rule.weights[model]) * (vlog(floored(supports)) if logs else load(supports))
         store(scores + v * LANES, sums)
+
+
+cdef inline void packed_row(
+    const Rule* rule, const double* profile, bint logs, double* scores, vec* work
+) noexcept nogil:
+    """`weighted_row` for many models of few classes. Whole vectors of the flat profile are summed first:
+    every n_classes-th one has the same classes in the same lanes."""
+    cdef Py_ssize_t phase, k, n_classes = rule.n_classes, width = rule.n_models * n_classes
+    cdef vec sums, values
+    for phase in range(n_classes):
+        sums = splat(0)
+        k = phase * LANES
+        while k < width:
+            values = vlog(floored(profile + k)) if logs else load(profile + k)
+            sums = sums + load(rule.value_weights + k) * first_lanes(values, width - k, 0)
+            k += n_classes * LANES
+        work[phase] = sums
+    work[n_classes] = splat(0)
+    for phase in range(vectors(n_classes)):
+        sums = load(rule.bias + phase * LANES)
+        for k in range(LANES):
+            sums = sums + load(<double*>work + k * n_classes + phase * LANES)
+        store(scores + phase * LANES, sums)
 
 
 cdef inline void product_row(

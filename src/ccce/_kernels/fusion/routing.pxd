@@ -17,10 +17,11 @@ from ccce._kernels.fusion.handle cimport (
     Output,
 )
 from ccce._kernels.fusion.lookup_rules cimport cell_row, naive_bayes_row
-from ccce._kernels.fusion.order_rules cimport extreme_row, sorted_row
+from ccce._kernels.fusion.order_rules cimport extreme_row, sorted_rows
 from ccce._kernels.fusion.pool_rules cimport (
     SAFE_FACTORS,
     counted_ranks_row,
+    packed_row,
     product_row,
     raw_product_row,
     sorted_ranks_row,
@@ -67,7 +68,9 @@ cdef inline void score_each(
 ) noexcept nogil:
     cdef Py_ssize_t _row
     for _row in range(n_rows):
-        if rule.method == rules.SUM:
+        if rule.value_weights != NULL:
+            packed_row(rule, profile, rule.method == rules.LOG, scores, <vec*>work)
+        elif rule.method == rules.SUM:
             weighted_row(rule, profile, False, scores)
         elif rule.method == rules.SOFT:
             soft_row(rule, profile, scores, work)
@@ -87,10 +90,8 @@ cdef inline void score_each(
             sorted_ranks_row(rule, profile, scores, <vec*>work)
         elif rule.method == rules.NAIVE_BAYES:
             naive_bayes_row(rule, profile, scores, <int32_t*>work)
-        elif rule.method == rules.CELLS:
-            cell_row(rule, profile, scores, <int32_t*>work)
         else:
-            sorted_row(rule, profile, scores, <vec*>work)
+            cell_row(rule, profile, scores, <int32_t*>work)
         profile += rule.n_models * rule.n_classes
         scores += rule.stride
 
@@ -152,6 +153,8 @@ cdef inline void answer(
     cdef double* work = scores + n_rows * rule.stride
     if rule.templates != NULL:
         score_templates(rule, profiles, n_rows, job.output, scores, work)
+    elif rule.method in (rules.MEDIAN, rules.SUGENO, rules.CHOQUET):
+        sorted_rows(rule, profiles, n_rows, scores, <vec*>work)
     else:
         score_each(rule, profiles, n_rows, job.output, scores, work)
     link(rule, job.output, n_rows, <vec*>scores)

@@ -45,6 +45,7 @@ cdef struct Rule:
     double sharpness
     double interaction  # the λ of a fuzzy measure
     const double* weights
+    const double* value_weights  # the weights again, one for each profile value, or NULL
     const double* bias
     const double* table
 

@@ -58,6 +58,7 @@ cdef void read_rule(dict layout, Rule* rule) except *:
     rule.sharpness = layout.get("sharpness", 1)
     rule.interaction = layout.get("interaction", 0)
     rule.weights = <double*>address(layout, "weights")
+    rule.value_weights = <double*>address(layout, "value_weights")
     rule.bias = <double*>address(layout, "bias")
     rule.table = <double*>address(layout, "table")
     rule.comparators = <int32_t*>address(layout, "comparators")
@@ -92,7 +93,7 @@ cdef class Engine:
     cdef bint slow_rows
 
     def __cinit__(self, list layouts, Py_ssize_t row_cost):
-        cdef Py_ssize_t index, width, work = 0
+        cdef Py_ssize_t index, width, fewest, work = 0
         cdef Rule* rule
         self.layouts = layouts
         self.slow_rows = row_cost > 200_000
@@ -105,9 +106,10 @@ cdef class Engine:
         self.model.handle.n_models = rule.n_models
         self.model.handle.n_classes = rule.n_classes
         self.model.handle.score = score
-        # A group stays in the first-level cache, unless its rows must share the cost of reading templates.
+        # A group stays in the first-level cache, unless its rows must share templates or a sort.
         width = rule.n_models * rule.n_classes + rule.stride + rule.template_stride
-        self.model.group_rows = max(padded(512 // width, ROW_TILE), 4 * ROW_TILE if rule.templates else 1)
+        fewest = 4 * ROW_TILE if rule.templates else ROW_TILE if rule.comparators else 1
+        self.model.group_rows = max(padded(512 // width, ROW_TILE), fewest)
         for index in range(len(layouts)):
             work = max(work, rule_work(rule + index, self.model.group_rows))
         work += copy_size(&self.model) + self.model.group_rows * rule.stride
@@ -121,7 +123,9 @@ cdef class Engine:
         return <size_t>&self.model.handle
 
     cdef int run(self, cnp.ndarray profiles, cnp.ndarray out, Job* job) except -1:
-        cdef void* work = PyMem_Malloc(self.model.handle.work_size)
+        cdef double local[1536]
+        cdef size_t size = self.model.handle.work_size
+        cdef void* work = <void*>local if size <= sizeof(local) else PyMem_Malloc(size)
         cdef int status
         if work == NULL:
             raise MemoryError
@@ -134,7 +138,8 @@ cdef class Engine:
                 status = score(&self.model.handle, job, work)
         else:  # winning the GIL back would cost more than the row
             status = score(&self.model.handle, job, work)
-        PyMem_Free(work)
+        if work != <void*>local:
+            PyMem_Free(work)
         return status
 
     cdef bint fits(self, cnp.ndarray profiles, int ndim) noexcept:

@@ -54,3 +54,18 @@ def first_copies(const int32_t[:, ::1] rows, int32_t[::1] slots, int32_t[::1] fi
             if slots[slot] < 0:
                 slots[slot] = row
             first[row] = slots[slot]
+
+
+def own_and_total(const real[:, :, ::1] profiles, const int32_t[::1] labels, double[:, :, :, ::1] out):
+    """Each model's support for the true class and its total, in the tiles that bag_loss takes."""
+    cdef Py_ssize_t row, model, j, tile, lane
+    cdef double total
+    with nogil:
+        for row in range(profiles.shape[0]):
+            tile, lane = row // out.shape[3], row % out.shape[3]
+            for model in range(profiles.shape[1]):
+                total = 1e-20
+                for j in range(profiles.shape[2]):
+                    total += profiles[row, model, j]
+                out[model, tile, 0, lane] = profiles[row, model, labels[row]]
+                out[model, tile, 1, lane] = total
