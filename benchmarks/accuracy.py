@@ -19,9 +19,7 @@ BASELINE = ccce.Stacking(LogisticRegression(max_iter=300))
 COMBINERS = {
     "SoftCCCE": ccce.SoftCCCE(),
     "extra-trees stacker": ccce.Stacking(ExtraTreesClassifier()),
-    "gradient-boosting stacker": ccce.Stacking(
-        HistGradientBoostingClassifier(early_stopping=False, max_iter=50)
-    ),
+    "gradient-boosting stacker": ccce.Stacking(HistGradientBoostingClassifier()),
     "LogPool": ccce.LogPool(),
     "GreedySelection": ccce.GreedySelection(),
     "CCCE": ccce.CCCE(),
