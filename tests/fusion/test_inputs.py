@@ -261,3 +261,18 @@ def test_models_are_matched_by_name(name):
 def test_model_weights_by_name():
     for weights in {"d": 0, "c": 0, "b": 1, "a": 0}, pd.Series([0, 0, 1, 0], list("dcba")):
         assert_allclose(ccce.FixedRule(weights=weights).fit(NAMED, Y).supports(P), P[:, 1])
+
+
+def test_an_absent_row_does_not_hide_the_ambiguity():
+    output = BINARY[:, 0].copy()
+    output[3, 0] = np.nan
+    with pytest.raises(ValueError, match="ambiguous"):
+        ccce.FixedRule(missing="fallback").fit(output, BINARY_Y)
+
+
+def test_numbers_written_as_text_keep_their_meaning():
+    frame = pl.DataFrame(np.eye(12), schema=[str(label) for label in range(12)])
+    assert ccce.FixedRule().fit({"a": frame}, np.arange(12)).score({"a": frame}, np.arange(12)) == 1
+    assert_array_equal(stack_outputs([frame], classes=range(12))[:, 0], np.eye(12))
+    with pytest.raises(ValueError, match="classes="):
+        stack_outputs([frame])

@@ -152,7 +152,10 @@ def _check_score_columns(scores: NDArray, classes: Any, fitting: bool) -> None:
             f"{n_classes}. Pass (n_rows, n_models, n_classes), a mapping of outputs, or use stack_outputs; "
             "for a single profile, use predict_proba_one."
         )
-    if fitting and scores.shape[1] > 1 and scores.size and bool((abs(scores.sum(axis=1) - 1) < 2e-3).all()):
+    if not fitting or scores.shape[1] < 2:
+        return
+    gaps = abs(scores.sum(axis=1) - 1)  # NaN where a model is absent
+    if (gaps < 2e-3).any() and not (gaps >= 2e-3).any():
         raise ValueError(
             f"X has shape {scores.shape} and its rows sum to 1, so it is ambiguous: it looks like one "
             "model's probabilities, not one column of scores for each model. Pass X[:, None, :] for one "

@@ -81,7 +81,23 @@ def _named_classes(outputs: list[Output], y_labels: NDArray | None) -> NDArray |
         known += new
     if y_labels is not None and len(known) == len(y_labels):
         return y_labels
-    return np.sort(to_classes(known))
+    classes = np.sort(to_classes(known))
+    if y_labels is None:
+        _check_text_order(classes.tolist())
+    return classes
+
+
+def _check_text_order(labels: list[Any]) -> None:
+    """Files and Polars turn numeric headers into text, which sorts "10" before "2"."""
+    try:
+        numbers = [float(label) for label in labels]
+    except (TypeError, ValueError):
+        return
+    if numbers != sorted(numbers):
+        raise ValueError(
+            "The class labels are numbers written as text, so their order is ambiguous. Pass classes=, as "
+            "numbers or as strings, whichever y holds."
+        )
 
 
 def _place(output: Output, classes: NDArray | None, n_classes: int) -> tuple[NDArray, NDArray | None]:
