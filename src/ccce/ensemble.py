@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from ccce._blocks import check_n_jobs
-from ccce._checks import check_weights
+from ccce._checks import check_choice, check_weights
 from ccce._folds import Fold, classes_left_out, count_rows, split
 from ccce._inputs.arrays import to_array
 from ccce._inputs.labels import distinct_labels, encode, place_columns, to_classes, to_labels
@@ -31,7 +31,7 @@ from ccce._members import (
     seeded_clone,
     weight_parameters,
 )
-from ccce.combine import SoftCCCE
+from ccce.combine import BordaCount, FixedRule, MajorityVote, SoftCCCE
 from ccce.combine._base import BaseCombiner
 
 # Below this, joblib's start-up outweighs what threads save in predicting.
@@ -50,10 +50,11 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         ``set_params`` reaches a member as ``name`` and its parameters as ``name__parameter``; "drop" leaves
         it out. A :class:`~sklearn.frozen.FrozenEstimator` is used as it is.
     combiner : ccce combiner, default=SoftCCCE()
-    cv : int, splitter, iterable of splits or "prefit", default=5
+    cv : int, splitter, iterable of splits, "prefit" or "skip", default=5
         A number of folds is stratified and unshuffled, and keeps `groups` whole. A row that is tested several
         times gets its mean output, and one that is never tested does not train the combiner. "prefit" takes
-        the members as fitted: give `fit` rows that they were not trained on.
+        the members as fitted: give `fit` rows that they were not trained on. "skip" fits each member only
+        once, for a fixed rule or vote that needs no training.
     n_jobs : int, optional
         Processes that fit members, and threads in which they predict large batches; one by default, as in
         scikit-learn. It also goes to a combiner without its own, which by default uses every core.
@@ -72,7 +73,7 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     combiner_ : ccce combiner
         Fitted, with the members' names. ``combiner_.save(path)`` writes a model file.
     oof_profiles_ : ndarray of shape (n_rows, n_members, n_classes)
-        The held-out outputs in input order; NaN for rows that were never tested.
+        The held-out outputs in input order; NaN for rows that were never tested. None under "skip".
     oof_rows_ : ndarray
         The indices of the rows that have one.
 
@@ -152,17 +153,20 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         outputs = {
             name: (member.output(X, len(labels)), member.columns(classes)) for name, member in ready.items()
         }
-        folds = split(self.cv, X, labels, groups) if recipes else []
+        folds = split(self.cv, X, labels, groups) if recipes and not self._skips_folds else []
         fitted, held_out = self._fit_members(recipes, X, labels, folds, classes)
-        profiles, rows = _assemble(list(given), outputs, held_out, folds, len(labels), len(classes))
-
-        kept = slice(None) if len(rows) == len(labels) else rows
-        combiner.set_params(classes=classes).fit(
-            dict(zip(given, profiles[kept].swapaxes(0, 1), strict=True)),
-            labels[kept],
-            None if weights is None else weights[kept],
-        )
-        _warn_of_unsound_outputs(profiles, rows, encode(labels, classes), classes, folds, list(given), ready)
+        combiner.set_params(classes=classes)
+        if self._skips_folds:  # the rule needs only the names and classes
+            profiles, rows = None, np.arange(0)
+            combiner.fit(dict.fromkeys(given, np.zeros((1, len(classes)))), classes[:1])
+        else:
+            profiles, rows = _assemble(list(given), outputs, held_out, folds, len(labels), len(classes))
+            kept = slice(None) if len(rows) == len(labels) else rows
+            named = dict(zip(given, profiles[kept].swapaxes(0, 1), strict=True))
+            combiner.fit(named, labels[kept], None if weights is None else weights[kept])
+            _warn_of_unsound_outputs(
+                profiles, rows, encode(labels, classes), classes, folds, list(given), ready
+            )
 
         self._members = [(ready | fitted)[name] for name in given]
         columns = [member.columns(classes) for member in self._members]
@@ -244,10 +248,15 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    @property
+    def _skips_folds(self) -> bool:
+        return isinstance(self.cv, str) and self.cv == "skip"
+
     def _members_to_fit(self) -> dict[str, Any]:
-        if isinstance(self.cv, str):
-            if self.cv != "prefit":
-                raise ValueError(f"cv must be a number, a splitter, splits or 'prefit', got {self.cv!r}.")
+        if (
+            isinstance(self.cv, str)
+            and check_choice("A string for cv", self.cv, ("prefit", "skip")) == "prefit"
+        ):
             return {}
         members = active_members(self.estimators)
         return {name: member for name, member in members.items() if not isinstance(member, FrozenEstimator)}
@@ -257,6 +266,12 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise TypeError(
                 f"combiner must be an instance of a ccce combiner, not {self.combiner!r}. For a scikit-learn "
                 "classifier, use ccce.Stacking(classifier)."
+            )
+        is_fixed = isinstance(self.combiner, FixedRule | MajorityVote | BordaCount)
+        if self._skips_folds and not (is_fixed and not isinstance(self.combiner.weights, str)):
+            raise ValueError(
+                "cv='skip' leaves the combiner nothing to learn from: it needs FixedRule, BordaCount, or "
+                "MajorityVote without fitted weights."
             )
         combiner = seeded_clone(SoftCCCE() if self.combiner is None else self.combiner, random_state)
         return combiner.set_params(n_jobs=self.n_jobs) if combiner.n_jobs is None else combiner

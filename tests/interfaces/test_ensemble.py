@@ -168,6 +168,16 @@ def test_a_forked_child_fits_the_same_model():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.parametrize(
+    "rule", [FixedRule(weights={"tree": 1, "bayes": 3}), ccce.MajorityVote(), ccce.BordaCount()]
+)
+def test_a_fixed_rule_can_skip_the_folds(rule, capsys):
+    model = EnsembleClassifier(members(), rule, "skip", verbose=True).fit(X, y)
+    assert "2/2" in capsys.readouterr().err
+    assert model.oof_profiles_ is None
+    assert_array_equal(model.predict_proba(X), EnsembleClassifier(members(), rule).fit(X, y).predict_proba(X))
+
+
 def test_progress_shows_only_when_asked(capsys):
     averaged().fit(X, y)
     assert capsys.readouterr().err == ""
@@ -259,6 +269,8 @@ def test_a_member_without_probabilities_votes():
         ({"estimators": [("a", LogisticRegression(C=-1))]}, ValueError, "while member 'a' was fitted"),
         ({"combiner": LogisticRegression()}, TypeError, "ccce.Stacking"),
         ({"cv": "loo"}, ValueError, "'prefit'"),
+        ({"cv": "skip"}, ValueError, "nothing to learn from"),
+        ({"cv": "skip", "combiner": ccce.MajorityVote("fit")}, ValueError, "nothing to learn from"),
         ({"n_jobs": 0}, ValueError, "n_jobs"),
     ],
 )
