@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MAX_MODELS = 4096
 MAX_CLASSES = 65_536
+MAX_FALLBACK_MODELS = 256
 MAX_VALUES = 1 << 28  # in all of a record's arrays together
 SIMILARITIES = ("euclidean", "N", "S2", "S3")
 MAX_TREES = 256
@@ -143,6 +144,9 @@ def check_record(record: Record) -> None:
         raise ValueError("The classes must be distinct and sorted.")
     if len(record.rules) != 1 and (len(record.rules) != 1 + n_models or n_models == 1):
         raise ValueError(f"There are {len(record.rules)} rules for {n_models} models.")
+    # A rule without arrays is a few bytes in a file, but takes memory for each model and class when loaded.
+    if len(record.rules) > 1 + MAX_FALLBACK_MODELS:
+        raise ValueError(f"There are fallbacks for {n_models:,} models; the limit is {MAX_FALLBACK_MODELS}.")
     check_size_limit(sum(array.size for rule in record.rules for array in rule.arrays.values()))
     for index, rule in enumerate(record.rules):
         _check_rule(rule, {"models": n_models - (index > 0), "classes": n_classes})
