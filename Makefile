@@ -8,6 +8,7 @@ STAMPS := build/venv/stamps
 # Folders are listed too, so that removing a file also causes a rebuild.
 SOURCES := pyproject.toml meson.build meson.options $(shell find src -name __pycache__ -prune -o -print)
 CYTHON_SOURCES := $(shell find src tests examples benchmarks -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+BENCHMARKS ?= $(shell grep -l __main__ benchmarks/*.py)
 
 .PHONY: demo test lint docs sanitize fuzz bench clean
 .DELETE_ON_ERROR:
@@ -36,7 +37,7 @@ fuzz: $(STAMPS)/ccce $(STAMPS)/fuzz.group
 	$(RUN) python tests/fuzz_model_file.py build/fuzz -max_total_time=1800 $(ARGS)
 
 bench: $(STAMPS)/ccce $(STAMPS)/test.group $(STAMPS)/bench.group
-	$(RUN) python benchmarks/run_all.py $(ARGS)
+	for script in $(BENCHMARKS); do echo; echo "$$script"; $(RUN) python $$script $(ARGS) || exit; done
 
 clean:
 	rm -rf build docs/_build docs/generated
