@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 from harness import Table, geometric_mean
 from joblib import Parallel, delayed
-from profiles import data_folder, held_out, load_sets, losses
+from profiles import data_folder, extra_trees, held_out, load_sets, losses
 from sklearn.base import clone
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import ccce
@@ -18,7 +18,7 @@ SEEDS = range(3)
 BASELINE = ccce.Stacking(LogisticRegression(max_iter=300))
 COMBINERS = {
     "SoftCCCE": ccce.SoftCCCE(),
-    "extra-trees stacker": ccce.Stacking(ExtraTreesClassifier()),
+    "extra-trees stacker": ccce.Stacking(extra_trees()),
     "gradient-boosting stacker": ccce.Stacking(HistGradientBoostingClassifier()),
     "LogPool": ccce.LogPool(),
     "GreedySelection": ccce.GreedySelection(),

@@ -4,11 +4,11 @@ Each peer takes (P, y) and returns a function from profiles to probabilities. No
 """
 
 import numpy as np
+from profiles import extra_trees
 from scipy import sparse
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesClassifier
 
 
 def shares(supports):
@@ -126,8 +126,8 @@ def log_beliefs(P, templates):
     return np.log(belief / ((1 - phi) ** 2 + belief)).sum(axis=0)
 
 
-def extra_trees(P, y):
-    trees = ExtraTreesClassifier(n_jobs=-1).fit(flat(P), y)
+def tree_stacker(P, y):
+    trees = extra_trees(n_jobs=-1).fit(flat(P), y)
     return lambda P: trees.set_params(n_jobs=-1 if len(P) > 100 else 1).predict_proba(flat(P))
 
 
@@ -147,5 +147,5 @@ PEERS = {
     "LogPool": log_pool,
     "decision templates": with_templates(euclidean),
     "Dempster–Shafer": with_templates(log_beliefs),
-    "SoftCCCE": extra_trees,
+    "SoftCCCE": tree_stacker,
 }

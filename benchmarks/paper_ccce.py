@@ -92,7 +92,7 @@ def draw_curves(results, path):
         ax.plot(ALPHAS, [scores[alpha] for alpha in ALPHAS], "o-", label="fixed α")
         ax.axhline(scores['CCCE, alpha="auto"'], color="C1", linestyle="--", label='alpha="auto"')
         ax.set_title(name)
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.supxlabel("α")
     figure.supylabel("test accuracy, %")
     figure.savefig(path, dpi=100)

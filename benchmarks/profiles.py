@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
 
 
 class Split(NamedTuple):
@@ -31,6 +32,11 @@ def generate_split(y_fit, y_test, n_models, seed):
     n_classes = y_test.max() + 1
     fit = generate(len(y_fit), n_models, n_classes, 2 * seed, y_fit)
     return Split(*fit, *generate(len(y_test), n_models, n_classes, 2 * seed + 1, y_test))
+
+
+def extra_trees(**settings):
+    """The most accurate stacker among the peers. With leaves of one row it is both worse and slower."""
+    return ExtraTreesClassifier(min_samples_leaf=3, **settings)
 
 
 def data_folder(description):

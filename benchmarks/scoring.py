@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from harness import Table, best_time, duration
-from profiles import Split, data_folder, generate
+from profiles import Split, data_folder, extra_trees, generate
 from skl2onnx import to_onnx
-from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
 import ccce
@@ -42,7 +41,7 @@ def beside_onnx(table, name, split):
     theirs = per_call(run, [(["probabilities"], {"X": row.reshape(1, -1)}) for row in rows])
     table.row(name, "one row; logistic", duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
     trees, batch = (
-        ExtraTreesClassifier(n_jobs=-1, random_state=0).fit(flat(P), y),
+        extra_trees(n_jobs=-1, random_state=0).fit(flat(P), y),
         np.resize(new, (20_000, *P.shape[1:])),
     )
     for n_threads in (1, 2):

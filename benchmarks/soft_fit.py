@@ -3,8 +3,7 @@
 from functools import partial
 
 from harness import Table, best_time, duration, peak_bytes
-from profiles import generate
-from sklearn.ensemble import ExtraTreesClassifier
+from profiles import extra_trees, generate
 
 import ccce
 
@@ -18,7 +17,7 @@ def main():
         fit = partial(ccce.SoftCCCE(random_state=0).fit, P, y)
         ours, peer = best_time(fit, 0.3), ["", ""]
         if n_rows <= 50_000:
-            theirs = best_time(partial(ExtraTreesClassifier(n_jobs=-1).fit, P.reshape(n_rows, -1), y), 0.5)
+            theirs = best_time(partial(extra_trees(n_jobs=-1).fit, P.reshape(n_rows, -1), y), 0.5)
             peer = duration(theirs), f"{theirs / ours:.1f}×"
         table.row(f"{n_rows:,}", duration(ours), f"{peak_bytes(fit) / P.nbytes:.2f}", *peer)
 

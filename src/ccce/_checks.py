@@ -45,4 +45,4 @@ def check_weights(
         raise ValueError(f"{name} contains negative values.")
     if not (allow_all_zero or checked.any()):
         raise ValueError(f"{name} is all zero: at least one weight must be positive.")
-    return np.require(checked, requirements="CA")
+    return np.require(checked, requirements=["C", "A"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,23 +28,17 @@ def window(X: Any, rows: slice) -> Any:
     return np.asarray(X[rows])
 
 
-@dataclass(frozen=True)
 class MappedProfiles:
     """Can be sliced by rows like an array, and is read when NumPy converts it."""
 
-    read: Callable[[slice], NDArray]
-    rows: range
-    profile_shape: tuple[int, ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self), *self.profile_shape
+    def __init__(self, read: Callable[[slice], NDArray], rows: range, profile_shape: tuple[int, ...]) -> None:
+        self.read, self.rows, self.shape = read, rows, (len(rows), *profile_shape)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, rows: slice) -> MappedProfiles:
-        return replace(self, rows=self.rows[rows])
+        return MappedProfiles(self.read, self.rows[rows], self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
         return np.asarray(self.read(slice(self.rows.start, self.rows.stop)), dtype)

@@ -75,16 +75,15 @@ def read_for_fit(X: Any, y_labels: NDArray, classes: Any, *aligned: Any) -> Prof
         check_indexes({repr(name): frame for name, frame in frames.items()}, column)
     profiles = _read(X, None, given, y_labels, fitting=True)
     n_columns = profiles.values.shape[2]
-    if profiles.classes is None:
-        profiles.classes = y_labels
-    if n_columns != len(profiles.classes):
+    found = y_labels if profiles.classes is None else profiles.classes
+    if n_columns != len(found):
         source = "y has" if given is None else "classes lists"
-        advice = "Name every column's class with classes=." if n_columns > len(profiles.classes) else ""
+        advice = "Name every column's class with classes=." if n_columns > len(found) else ""
         raise ValueError(
-            f"{source} {len(profiles.classes)} labels, but X has {n_columns} class columns (shape "
+            f"{source} {len(found)} labels, but X has {n_columns} class columns (shape "
             f"{profiles.values.shape}, read as rows × models × classes). {advice}".strip()
         )
-    return profiles
+    return profiles._replace(classes=found)
 
 
 def read_for_scoring(X: Any, names: Sequence[str] | None, n_models: int, classes: NDArray) -> NDArray:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-@dataclass
-class Profiles:
+class Profiles(NamedTuple):
     values: Any  # (n_rows, n_models, n_classes), unchecked: an array of any layout and type, or a lazy one
     names: tuple[str, ...] | None
     classes: NDArray | None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -92,8 +91,7 @@ METHODS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(NamedTuple):
     """One function from a profile to class supports."""
 
     method: str
@@ -113,8 +111,7 @@ def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **a
     return Rule(method, link or links[0], typed, similarity)
 
 
-@dataclass(frozen=True, eq=False)
-class Record:
+class Record(NamedTuple):
     """`rules` holds the full rule and then, if any, one fitted without each model in turn."""
 
     classes: NDArray

@@ -161,7 +161,7 @@ class Scorer:
                     lambda rows: self._score_block(profiles[rows], output, out[rows], first_row + rows.start),
                     row_blocks(shape[0], self._block_rows),
                 )
-        return classes[out] if output == LABELS else out
+        return classes[out.astype(np.intp, copy=False)] if output == LABELS else out
 
     def _score_block(self, profiles: NDArray, output: int, out: NDArray, first_row: int) -> None:
         profiles, record = for_kernels(profiles), self._record
