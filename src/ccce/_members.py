@@ -23,6 +23,7 @@ from ccce._inputs.labels import (
     to_classes,
     to_labels,
 )
+from ccce._inputs.outputs import headers
 
 
 def named_pairs(estimators: Any) -> list[tuple[str, Any]]:
@@ -138,7 +139,7 @@ class Member:
         """Probabilities of shape (n_rows, n_own_classes), or one-hot labels where it has none."""
         try:
             if self.gives_probabilities:
-                values = to_numbers(self.estimator.predict_proba(X), "Its output")
+                values = self._in_class_order(self.estimator.predict_proba(X))
             else:
                 codes = encode(to_labels(self.estimator.predict(X), "Its output"), self.classes, "Its output")
                 values = (codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
@@ -151,6 +152,13 @@ class Member:
                 f"{n_rows, len(self.classes)}."
             )
         return values
+
+    def _in_class_order(self, output: Any) -> NDArray:
+        """A frame whose headers are the classes is read by them, and anything else by position."""
+        values, labels = to_numbers(output, "Its output"), headers(output)
+        if labels is None or sorted(map(str, labels)) != sorted(map(str, self.classes.tolist())):
+            return values
+        return values[:, np.argsort(positions(labels, self.classes, "Its output", by_text=True))]
 
     def columns(self, classes: NDArray) -> NDArray[np.intp]:
         return positions(self.classes.tolist(), classes, f"Member {self.name!r}")

@@ -92,7 +92,7 @@ def compare(
     check_n_jobs(n_jobs)
     fallback = check_choice("missing", missing, ("error", "fallback")) == "fallback"
     metrics = read_scoring(scoring)
-    data = _read(X, y, sample_weight, classes, fallback)
+    data = _read(X, y, sample_weight, groups, classes, fallback)
     folds = _weighted_folds(split(cv, data.profiles, data.labels, groups), data.weights)
 
     random_state = check_random_state(random_state)
@@ -166,11 +166,11 @@ class _Candidate:
             raise
 
 
-def _read(X: Any, y: Any, sample_weight: Any, classes: Any, fallback: bool) -> _Data:
+def _read(X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any, fallback: bool) -> _Data:
     labels = to_labels(y, "y")
     if not len(labels):
         raise ValueError("y is empty: there is nothing to compare on.")
-    read = read_for_fit(X, distinct_labels(labels), classes, y, sample_weight)
+    read = read_for_fit(X, distinct_labels(labels), classes, y, sample_weight, groups)
     if is_dask(read.values):
         raise TypeError("compare works in memory: pass a sample of the Dask array, after .compute().")
     profiles = for_kernels(read.values)

@@ -137,7 +137,7 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             delattr(self, name)  # a failed fit must not leave a mix of two models
         check_n_jobs(self.n_jobs)
         given = check_members(self.estimators, self.get_params(deep=False))
-        labels = _read_labels(X, y, sample_weight)
+        labels = _read_labels(X, y, sample_weight, groups)
         weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
         validate_data(self, X, skip_check_array=True)
 
@@ -226,6 +226,10 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             params["combiner"] = SoftCCCE()
         return super().set_params(**params)
 
+    def set_output(self, *, transform: Any = None) -> Self:
+        """Changes nothing, since profiles have three axes. A pipeline's `set_output` needs it to exist."""
+        return self
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Routes the metadata of `fit` to the members that are fitted there."""
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
@@ -267,8 +271,9 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 f"combiner must be an instance of a ccce combiner, not {self.combiner!r}. For a scikit-learn "
                 "classifier, use ccce.Stacking(classifier)."
             )
+        weights = getattr(self.combiner, "weights", None)
         is_fixed = isinstance(self.combiner, FixedRule | MajorityVote | BordaCount)
-        if self._skips_folds and not (is_fixed and not isinstance(self.combiner.weights, str)):
+        if self._skips_folds and not (is_fixed and not isinstance(weights, str)):
             raise ValueError(
                 "cv='skip' leaves the combiner nothing to learn from: it needs FixedRule, BordaCount, or "
                 "MajorityVote without fitted weights."
@@ -313,10 +318,10 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         }
 
 
-def _read_labels(X: Any, y: Any, sample_weight: Any) -> NDArray:
+def _read_labels(X: Any, y: Any, *aligned: Any) -> NDArray:
     if y is None:
         raise ValueError("EnsembleClassifier requires y to be passed, but the target y is None.")
-    for column in (y, sample_weight):
+    for column in (y, *aligned):
         check_indexes({"X": X}, column)
     if to_array(y, "y").shape[1:] == (1,):
         y = column_or_1d(y, warn=True)

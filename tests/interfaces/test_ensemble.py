@@ -134,7 +134,10 @@ def test_pipeline_grid_search_and_pickle():
         "ensembleclassifier__combiner__rule": ["mean", "max"],
     }
     search = GridSearchCV(
-        make_pipeline(StandardScaler(), averaged(cv=2)), grid, cv=2, error_score="raise"
+        make_pipeline(StandardScaler(), averaged(cv=2)).set_output(transform="pandas"),
+        grid,
+        cv=2,
+        error_score="raise",
     ).fit(X, y)
     assert search.best_score_ > 0.9
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
@@ -208,6 +211,12 @@ def test_labels_come_back_as_given_and_members_see_them(labels):
 def test_members_are_aligned_by_label():
     model = prefit(["a", "b"], A=Says(["a", "b"], [0.9, 0.1]), B=Says(["b", "a"], [0.1, 0.9]))
     assert_allclose(model.predict_proba([[0]]), [[0.9, 0.1]])
+
+
+def test_a_members_frame_is_read_by_its_headers():
+    framed = Says([1, 2, 10], None)
+    framed.predict_proba = lambda X: pl.DataFrame({"2": [0.3] * len(X), "10": 0.6, "1": 0.1})
+    assert_allclose(prefit([1, 2, 10], framed=framed).predict_proba([[0]]), [[0.1, 0.3, 0.6]])
 
 
 @pytest.mark.parametrize("rule", ["product", "min", "mean"])

@@ -156,6 +156,11 @@ def test_groups_reach_the_splitter(routing, cv):
     assert model.set_params(cv=3).fit(ids, y).oof_profiles_[:, 0, 1].all()
 
 
+def test_groups_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="another order"):
+        EnsembleClassifier([("bayes", GaussianNB())]).fit(pd.DataFrame(X), y, groups=pd.Series(groups)[::-1])
+
+
 def test_groups_reach_the_splitter_inside_a_grid_search(routing):
     model = EnsembleClassifier([("witness", Witness())], FixedRule(), GroupKFold(2))
     search = GridSearchCV(model, {"combiner__rule": ["mean", "max"]}, cv=GroupKFold(3), error_score="raise")
