@@ -14,6 +14,7 @@ from ccce.seeding._steps import draw_by_weight
 _BUDGET, _BUDGET_PER_VALUE = 2e9, 500
 _ANNOUNCED_WORK = 5e11
 _WORK_PER_ROUND = 2e9
+_TOO_SMALL_TO_PRUNE = 3e5
 _MOST_HOPS = 8
 _ROWS_FOR_MIDDLE = 512
 
@@ -24,8 +25,18 @@ class _Search:
     def __init__(self, rows: Rows) -> None:
         self.rows = Rows(rows.X, None, rows.workers)
         self.best, self.pair = 0.0, (0, 0)
+        check_not_tiny(rows.X)
+        if rows.weights is None and len(rows.X) * rows.X.size < _TOO_SMALL_TO_PRUNE:
+            kept, radii = np.arange(len(rows.X)), self.rows.squared_distances(rows.X[0])
+            self._offer(float(radii.max()), 0, int(radii.argmax()))
+        else:
+            kept, radii = self._prune(rows)
+        order = np.argsort(-radii)
+        self.order, self.radii = kept[order], np.sqrt(radii[order])
+
+    def _prune(self, rows: Rows) -> tuple[Indices, NDArray[np.float64]]:
+        """The rows that may still belong to a longer pair, and their squared radii."""
         X = rows.X
-        check_not_tiny(X)
         sample = draw_by_weight(rows, _ROWS_FOR_MIDDLE, np.random.default_rng(0))
         with np.errstate(all="ignore"):
             radii = self.rows.squared_distances(X[sample].mean(axis=0, dtype=np.float64).astype(X.dtype))
@@ -47,8 +58,7 @@ class _Search:
             survives = (others >= self._least_radius(others)) & (radii >= self._least_radius(radii))
             kept = kept[survives]
             radii = min(radii[survives], others[survives], key=lambda squared: np.sqrt(squared).sum())
-        order = np.argsort(-radii)
-        self.order, self.radii = kept[order], np.sqrt(radii[order])
+        return kept, radii
 
     def _distances(self, kept: Indices, point: Matrix) -> NDArray[np.float64]:
         if len(kept) > len(self.rows.X) // 8:
@@ -142,7 +152,8 @@ def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]
     """
     with Workers(n_jobs) as workers:
         search = _Search(Rows(as_matrix(check_matrix(X, min_rows=2)), None, workers))
-        if (work := search.work()) > _ANNOUNCED_WORK:
+        may_be_long = len(search.order) * search.rows.X.size > _ANNOUNCED_WORK / 4
+        if may_be_long and (work := search.work()) > _ANNOUNCED_WORK:
             warnings.warn(
                 "Radius bounds rule out few of these rows, so the exact farthest pair takes up to "
                 f"{work:.0e} multiply-adds, quadratic in the rows. "

@@ -90,11 +90,13 @@ cdef inline void carve_frame(Frame* frame, size_t* cursor, Py_ssize_t n_features
 
 
 cdef inline void fit_frame(Frame* frame, const real* points, Py_ssize_t n_points) noexcept nogil:
-    """Centres the frame on the median of a few points, which an outlier cannot drag away."""
+    """Takes the origin and the unit from medians of a few points, which an outlier cannot drag away."""
     cdef Py_ssize_t d = frame.n_features, f = 0, i, j, count = min(n_points, <Py_ssize_t>ORIGIN_SAMPLE)
     cdef vec ordered[ORIGIN_SAMPLE]
     cdef vec value
     cdef double reach = 0
+    cdef double reaches[ORIGIN_SAMPLE]
+    cdef Py_ssize_t n_reaches = 0
     cdef int exponent, limit = 100 if sizeof(real) == 4 else 1000
     for i in range(d, round_up(d, FLANES)):
         frame.origin[i] = 0
@@ -107,9 +109,17 @@ cdef inline void fit_frame(Frame* frame, const real* points, Py_ssize_t n_points
         store(frame.origin + f, ordered[count // 2])
         f += LANES
     for i in range(count):
+        reach = 0
         for f in range(d):
             reach = max(reach, fabs(<double>points[i * n_points // count * d + f] - <double>frame.origin[f]))
-    if reach == 0:
+        if reach > 0:
+            for j in range(n_reaches):
+                reaches[j], reach = min(reaches[j], reach), max(reaches[j], reach)
+            reaches[n_reaches] = reach
+            n_reaches += 1
+    if n_reaches:
+        reach = reaches[(n_reaches - 1) // 2]
+    else:
         for f in range(d):
             reach = max(reach, fabs(frame.origin[f]))
     frexp(reach if reach < INFINITY else 1, &exponent)
