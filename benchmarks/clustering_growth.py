@@ -1,6 +1,7 @@
 """Time and extra memory at ten times the usual size, one axis at a time."""
 
 import argparse
+import warnings
 
 import numpy as np
 from harness import Table, best_time, duration, peak_bytes
@@ -54,7 +55,7 @@ JOBS = {
         consensus_of_noise,
         {"rows": 10_000, "partitions": 8, "clusters": 20},
     ),
-    "`ConsensusClustering`": (consensus_clustering, {"rows": 3000, "features": 8, "partitions": 50}),
+    "`ConsensusClustering`": (consensus_clustering, {"rows": 3000, "features": 8, "partitions": 100}),
 }
 
 
@@ -64,6 +65,7 @@ def measure(job):
 
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
+    warnings.filterwarnings("ignore", "Radius bounds")
     axes = ("rows", "features", "clusters", "partitions")
     results = Table("time, memory", "usual size", "at that size", *(f"10× {axis}" for axis in axes))
     for name, (prepare, usual) in JOBS.items():

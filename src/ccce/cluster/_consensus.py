@@ -48,7 +48,8 @@ def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], ND
     span = int(keys.max()) + 1
     keys += span * np.arange(signatures.shape[1])
     if span <= max(256, len(signatures)):
-        return keys.astype(np.int32), np.arange(signatures.shape[1]).repeat(span)
+        held = np.bincount(keys.ravel()) > 0
+        return (held.cumsum(dtype=np.int32) - 1)[keys], np.flatnonzero(held) // span
     used, numbers = np.unique(keys.ravel(), return_inverse=True)
     return numbers.astype(np.int32).reshape(keys.shape), used // span
 
