@@ -20,7 +20,9 @@ numpydoc_show_class_members = False
 html_theme = "pydata_sphinx_theme"
 html_title = f"ccce {release}"
 html_show_copyright = html_show_sourcelink = False
-html_theme_options = {"header_links_before_dropdown": 6, "navigation_depth": 2}
+html_theme_options = {"header_links_before_dropdown": 5, "navigation_depth": 2}
+html_sidebars = {"*": [], "generated/*": ["sidebar-nav-bs"]}  # only the reference has subpages
+toc_object_entries_show_parents = "hide"
 
 
 def run_examples(app):
