@@ -1,4 +1,4 @@
-"""Fits on profiles four times the size of the Dask workers' combined memory limit, beside the fit in memory."""
+"""Fits on four times the Dask workers' combined memory limit, beside the same fits in memory."""
 
 import logging
 import tempfile
@@ -57,9 +57,7 @@ def main():
         lazy_y = da.concatenate(
             [da.from_delayed(read_labels(start), CHUNK[:1], y.dtype) for start in range(0, len(y), CHUNK[0])]
         )
-        print(
-            f"{X.shape[0]:,} rows, {X.nbytes / 1e9:.1f} GB; {N_WORKERS} workers of {WORKER_BYTES / 1e6:.0f} MB"
-        )
+        print(f"{X.shape[0]:,} rows, {X.nbytes / 1e9:.1f} GB; workers of {WORKER_BYTES / 1e6:.0f} MB")
         with (
             LocalCluster(
                 n_workers=N_WORKERS, threads_per_worker=1, memory_limit=WORKER_BYTES, **options

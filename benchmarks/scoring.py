@@ -1,4 +1,4 @@
-"""Serving a SoftCCCE of 6 models × 10 classes beside ONNX Runtime's stackers, and fixed rules beside NumPy."""
+"""A SoftCCCE of 6 models × 10 classes beside ONNX Runtime's stackers, and fixed rules beside NumPy."""
 
 import resource
 import subprocess

@@ -19,11 +19,9 @@ from ccce._inputs.profiles import read_for_fit
 from ccce._kernels.fusion import statistics
 from ccce.combine._rows import Rows, concatenate
 from ccce.combine._sampling import draw, sampling_rates
-from ccce.serving._record import check_shape_limits
+from ccce.serving._record import MAX_FALLBACK_MODELS, check_shape_limits
 
 BLOCK_VALUES = 1 << 20
-# Fallbacks multiply a fit's time and size by the number of models.
-MAX_FALLBACK_MODELS = 256
 
 # Raw profiles, encoded labels, weights or None, and the number of the first row.
 Part = tuple[Any, Any, Any, int]
