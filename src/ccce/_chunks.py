@@ -1,6 +1,7 @@
 """Dask arrays as chunks of whole rows. Dask is imported only once it has been handed one of its arrays."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -50,4 +51,5 @@ def reduce_chunks(combine: Callable[[Sequence[Any]], Any], results: Sequence[Any
 
     while len(results) > 1:
         results = [delayed(combine)(results[start : start + 8]) for start in range(0, len(results), 8)]
-    return results[0].compute()
+    # Arrays that crossed the network may be unaligned or read-only; copies of them are neither.
+    return deepcopy(results[0].compute())

@@ -97,10 +97,11 @@ def _concatenate(parts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
 
 
 def _tally(centres: Matrix, rows: Rows, index: int) -> Tally:
-    return tally(rows.X, rows.weights, centres)
+    return tally(rows.X, rows.weights, as_matrix(centres))
 
 
 def _worst(centres: Matrix, count: int, rows: Rows, index: int) -> tuple[Matrix, NDArray[np.float64]]:
+    centres = as_matrix(centres)
     worst, distances = worst_rows(rows, centres, nearest_labels(rows.X, centres), count)
     return rows.X[worst], distances
 

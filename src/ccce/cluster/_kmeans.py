@@ -33,7 +33,7 @@ from ccce.seeding._rows import (
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """k-means clustering: minimises Σ w·|x - nearest centre|².
+    """k-means clustering: minimises Σ w·‖x − nearest centre‖².
 
     It takes the parameters of scikit-learn's ``KMeans``, on dense data. Labels are those of direct float64
     differences, and a tie goes to the lowest label. One seed gives the same bits at any number of threads.
@@ -73,12 +73,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After a fit on a Dask array, a lazy Dask array.
     inertia_ : float
-        Σ w·|x - nearest centre|².
+        Σ w·‖x − nearest centre‖².
     n_iter_ : int
         Lloyd iterations on all rows.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     References

@@ -38,7 +38,7 @@ class Reader:
     known_in_range: bool = False
 
     def read(self, profiles: NDArray, labels: NDArray, weights: Any, first_row: int) -> tuple[Rows, bool]:
-        profiles = for_kernels(profiles)
+        profiles, labels = for_kernels(profiles), np.require(labels, requirements=["C", "A"])
         if weights is None:
             weights = np.ones(len(labels))
         else:

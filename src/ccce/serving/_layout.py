@@ -45,7 +45,9 @@ def row_cost(record: Record) -> int:
 
 
 def _lay_out(rule: Rule, n_models: int, n_classes: int, lanes: int) -> dict[str, Any]:
-    arrays = {"weights": np.ones(n_models), "bias": np.zeros(n_classes)} | rule.arrays
+    arrays = {"weights": np.ones(n_models), "bias": np.zeros(n_classes)}
+    # Unpickled arrays can be unaligned.
+    arrays |= {name: np.require(array, requirements=["C", "A"]) for name, array in rule.arrays.items()}
     layout: dict[str, Any] = {
         **arrays,
         "method": rule.method,

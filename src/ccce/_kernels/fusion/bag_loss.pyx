@@ -12,7 +12,8 @@ def tile_rows(example):
 
 
 def log_losses(
-    const double[:, :, :, ::1] outputs, const double[:, :, ::1] bag, const double[:, ::1] weights, double[::1] losses
+    const double[:, :, :, ::1] outputs, const double[:, :, ::1] bag, const double[:, ::1] weights,
+    double[::1] losses,
 ):
     """Each model's weighted sum of −log max(own / total, 1e-7), over the sums of its outputs and the bag's.
 
