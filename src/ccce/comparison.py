@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state
-from tqdm.auto import tqdm
 
 from ccce import combine
 from ccce._blocks import check_n_jobs
@@ -22,6 +21,7 @@ from ccce._inputs.arrays import check_values, for_kernels
 from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.profiles import read_for_fit
 from ccce._members import named_pairs, seeded_clone
+from ccce._progress import progress
 from ccce.combine._base import BaseCombiner
 
 __all__ = ["Comparison", "Estimate", "compare"]
@@ -117,14 +117,14 @@ def compare(
             stacklevel=2,
         )
     scores = np.empty((len(metrics), len(candidates), len(folds)))
-    with tqdm(desc="Comparing", total=scores[0].size, unit="fit", disable=not verbose) as progress:
+    with progress(verbose, "Comparing", scores[0].size) as advance:
         for column, (train_rows, test_rows) in enumerate(folds):
             train, test = data.take(train_rows), data.take(test_rows)
             score = FoldScorer(codes[test_rows], test.weights, data.classes)
             for row, candidate in enumerate(candidates):
                 answers = candidate.answer(train, test.profiles)
                 scores[:, row, column] = [score(scorer, answers) for scorer in metrics.values()]
-                progress.update()
+                advance()
     return _rank(candidates, list(metrics), scores, reference, folds)
 
 

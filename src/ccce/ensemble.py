@@ -12,7 +12,6 @@ from sklearn.utils import Bunch, check_random_state, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm.auto import tqdm
 
 from ccce._blocks import check_n_jobs
 from ccce._checks import check_choice, check_weights
@@ -31,6 +30,7 @@ from ccce._members import (
     seeded_clone,
     weight_parameters,
 )
+from ccce._progress import progress
 from ccce.combine import BordaCount, FixedRule, MajorityVote, SoftCCCE
 from ccce.combine._base import BaseCombiner
 
@@ -311,7 +311,11 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         jobs = [delayed(recipe.fit)(X, labels) for recipe in recipes]
         jobs += [delayed(recipe.held_out)(X, labels, fold, classes) for fold in folds for recipe in recipes]
         results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        done = list(tqdm(results, "Fitting members", len(jobs), unit="fit") if self.verbose else results)
+        done = []
+        with progress(self.verbose, "Fitting members", len(jobs)) as advance:
+            for result in results:
+                done.append(result)
+                advance()
         by_member = {recipe.name: done[index :: len(recipes)] for index, recipe in enumerate(recipes)}
         return {name: own[0] for name, own in by_member.items()}, {
             name: own[1:] for name, own in by_member.items()

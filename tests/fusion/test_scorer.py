@@ -150,6 +150,28 @@ def test_a_forked_child_fits_and_predicts():
     assert child.exitcode == 0
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")
+def test_ctrl_c_and_progress_bars_leave_no_thread():
+    program = """
+import os, signal, threading, numpy as np, ccce
+from sklearn.naive_bayes import GaussianNB
+P, y = np.random.default_rng(0).random((60_000, 30, 4)), np.arange(60_000) % 4
+for verbose in False, True:
+    ccce.CCCE(verbose=verbose).fit(P[:50], y[:50])
+    ccce.compare(P[:50, :2], y[:50], verbose=verbose)
+    ccce.EnsembleClassifier([("bayes", GaussianNB())], verbose=verbose).fit(P[:50, 0], y[:50])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
+timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+timer.start()
+try:
+    ccce.SoftCCCE(missing="fallback", n_jobs=2).fit(P, y)
+except KeyboardInterrupt:
+    timer.join()
+    print(threading.active_count())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "1"
+
+
 def test_serving_imports_nothing_heavier_than_numpy(tmp_path):
     make("soft-ccce").fit(P, Y).save(tmp_path / "model")
     program = (

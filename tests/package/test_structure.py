@@ -21,6 +21,7 @@ LAYERS = [
     "_checks",
     "_chunks",
     "_config",
+    "_progress",
     "_inputs",
     "serving",
     "capi",

@@ -75,7 +75,8 @@ def check_values(
     wide = profiles.astype(np.float64, copy=False)
     outside = (wide < -ROUNDING) | (wide > 1 + ROUNDING)
     if outside.any():
-        row, model, column = np.unravel_index(outside.argmax(), outside.shape)
+        row, model, _ = np.unravel_index(outside.argmax(), outside.shape)
+        column = np.flatnonzero(outside[row, model])[-1]  # of a single score and its complement, the score
         values = wide[:, model]
         if np.isinf(values).any():
             cause = "Infinity is no probability. For logits, use stack_outputs(outputs, kind='logit')."

@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from ccce._blocks import Workers
 from ccce._checks import check_choice, check_integer
+from ccce._progress import progress_or_none
 from ccce.cluster._consensus import LINKAGES, consensus
-from ccce.cluster._estimator import check_features, progress
+from ccce.cluster._estimator import check_features
 from ccce.cluster._lloyd import run_lloyd
 from ccce.cluster._start import starting_centres
 from ccce.seeding._rows import (
@@ -174,7 +175,7 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         weights, _ = scaled_weights(sample_weight, len(matrix))
         low, high = self._range(len(matrix) if weights is None else int(np.count_nonzero(weights)))
         rng = np.random.default_rng(new_seed(self.random_state))
-        with progress(self.verbose, "Partitions", n_partitions) as advance:
+        with progress_or_none(self.verbose, "Partitions", n_partitions) as advance:
             self.partitions_ = partition_ensemble(
                 matrix,
                 rng.integers(low, high, n_partitions, endpoint=True),

@@ -1,7 +1,5 @@
 """What the clustering estimators share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,19 +23,3 @@ def check_features(estimator: Any, X: Any, *, reset: bool, allow_dask: bool = Fa
     elif not bare or X.shape[1] != estimator.n_features_in_:
         validate_data(estimator, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True)
     return matrix
-
-
-def progress(
-    verbose: int, description: str, total: int | None = None
-) -> AbstractContextManager[Callable[[], Any] | None]:
-    """Gives the function that advances a progress bar, or None when there is no bar."""
-    return _bar(description, total) if verbose else nullcontext()
-
-
-@contextmanager
-def _bar(description: str, total: int | None) -> Iterator[Callable[[], Any]]:
-    from tqdm.auto import tqdm
-
-    # tqdm's monitor is a thread that would outlive the fit.
-    with type("Bar", (tqdm,), {"monitor_interval": 0})(desc=description, total=total) as bar:
-        yield bar.update

@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from ccce._blocks import Workers
 from ccce._checks import check_choice, check_integer, check_number, check_weights
 from ccce._chunks import is_dask
+from ccce._progress import progress_or_none
 from ccce.cluster._assign import all_distances, nearest_labels, tally
 from ccce.cluster._chunked import ChunkedRows, needs_chunks
-from ccce.cluster._estimator import check_features, progress
+from ccce.cluster._estimator import check_features
 from ccce.cluster._lloyd import Solution, run_lloyd
 from ccce.cluster._refine import refine
 from ccce.cluster._start import starting_centres
@@ -155,14 +156,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _start(self, rows: Rows, rng: np.random.Generator) -> Matrix:
         centres = starting_centres(self.init, rows, int(self.n_clusters), rng)
         if self._refines() and self.n_clusters > 1:
-            with progress(self.verbose, "Refining") as advance:
+            with progress_or_none(self.verbose, "Refining") as advance:
                 centres = refine(rows, centres, rng, advance)
         return centres
 
     def _solve_in_memory(self, rows: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
         tolerance = self.tol * rows.variance if self.tol else 0.0
         centres = self._start(rows, rng)
-        with progress(self.verbose, "Lloyd") as advance:
+        with progress_or_none(self.verbose, "Lloyd") as advance:
             solution = run_lloyd(rows, centres, int(self.max_iter), tolerance, advance)
         return rows.errors(solution.centres, solution.labels), solution
 
@@ -173,7 +174,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if self._refines():
             # Iterations on the sample cost no pass.
             centres = run_lloyd(sample, centres, int(self.max_iter), tolerance / 10).centres
-        with progress(self.verbose, "Lloyd") as advance:
+        with progress_or_none(self.verbose, "Lloyd") as advance:
             return rows.run_lloyd(np.array(centres), int(self.max_iter), tolerance, advance)
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

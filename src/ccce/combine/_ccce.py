@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
-from tqdm.auto import tqdm
 
 from ccce._checks import check_choice, check_integer, check_number, check_weights
+from ccce._progress import progress
 from ccce.cluster import consensus, partition_ensemble
 from ccce.combine._base import ExplainedCombiner
 from ccce.combine._rows import Rows, class_counts, group_copies, sums_by_group
@@ -217,15 +217,16 @@ class CCCE(ExplainedCombiner):
             np.arange(n_rows) % N_FOLDS
         )
         correct = dict.fromkeys(ALPHAS, 0.0)
-        for fold in tqdm(
-            range(min(N_FOLDS, n_rows) if n_rows > 1 else 0), "Choosing α", disable=not self.verbose
-        ):
-            train, test = rows.take(folds != fold), rows.take(folds == fold)
-            for alpha in ALPHAS:
-                groups = self._agree(train, partitions[folds != fold], self._weights(alpha))
-                rule = self._rule(group_statistics(train, groups, groups.max() + 1), n_classes)
-                scorer = Scorer(Record(np.arange(n_classes), n_models, None, (rule,)))
-                correct[alpha] += test.weights[scorer.predict(test.profiles) == test.labels].sum()
+        n_folds = min(N_FOLDS, n_rows) if n_rows > 1 else 0
+        with progress(self.verbose, "Choosing α", n_folds) as advance:
+            for fold in range(n_folds):
+                train, test = rows.take(folds != fold), rows.take(folds == fold)
+                for alpha in ALPHAS:
+                    groups = self._agree(train, partitions[folds != fold], self._weights(alpha))
+                    rule = self._rule(group_statistics(train, groups, groups.max() + 1), n_classes)
+                    scorer = Scorer(Record(np.arange(n_classes), n_models, None, (rule,)))
+                    correct[alpha] += test.weights[scorer.predict(test.profiles) == test.labels].sum()
+                advance()
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}
 
 

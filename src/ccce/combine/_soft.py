@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
-from tqdm.auto import tqdm
 
 from ccce._checks import check_integer
+from ccce._progress import progress
 from ccce.combine._base import ExplainedCombiner
 from ccce.combine._rows import Rows
 from ccce.combine._soft_votes import Space, fit_forest, fit_templates
@@ -104,7 +104,7 @@ class SoftCCCE(ExplainedCombiner):
         }
         votes = np.zeros((len(rows.labels), 2, n_classes), np.float32)
         self.templates_ = np.empty((0, n_models, n_classes))
-        with tqdm(total=3, desc="SoftCCCE", unit="step", disable=not self.verbose) as progress:
+        with progress(self.verbose, "SoftCCCE", 1 + 2 * has_votes) as advance:
             if has_votes:
                 space = Space.of(rows)
                 arrays["scale"] = space.scale
@@ -113,14 +113,14 @@ class SoftCCCE(ExplainedCombiner):
                         space, prior, n_templates, rng, data.workers
                     )
                     arrays |= fitted
-                progress.update()
+                advance()
                 if n_trees:
                     fitted, votes[:, 1] = fit_forest(space, n_trees, rng, data.workers)
                     arrays |= fitted
                 del space
-            progress.update(2 - progress.n)
+                advance()
             arrays |= _fit_pool(data, rows, votes, bool(n_trees))
-            progress.update()
+            advance()
         self.template_sizes_ = np.array(arrays["template_sizes"], np.float64)
         self.template_supports_ = (arrays["template_classes"][:, None] == np.arange(n_classes)).astype(
             np.float64
