@@ -14,7 +14,7 @@ from ccce._checks import check_choice, check_integer, check_number, check_weight
 from ccce._progress import progress
 from ccce.cluster import consensus, partition_ensemble
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._rows import Rows, class_counts, group_copies, sums_by_group
+from ccce.combine._rows import Rows, class_counts, group_copies, sums_by_group, uneven
 from ccce.combine._training import TrainingSet
 from ccce.seeding import GreedyCoreset
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
@@ -170,7 +170,7 @@ class CCCE(ExplainedCombiner):
                 sizes.tolist(),
                 seeder=self.seeder or GreedyCoreset(),
                 random_state=np.random.RandomState(seed + 1),
-                sample_weight=_uneven(rows.weights),
+                sample_weight=uneven(rows.weights),
                 n_jobs=self.n_jobs,
             )
         return np.column_stack([self._cluster(rows, size, seed ^ index) for index, size in enumerate(sizes)])
@@ -192,7 +192,7 @@ class CCCE(ExplainedCombiner):
             return rows.labels
         ensemble = np.column_stack([partitions[:, : len(weights) - 1], rows.labels])
         if self.consensus is None:
-            return consensus(ensemble, weights, sample_weight=_uneven(rows.weights), n_jobs=self.n_jobs)
+            return consensus(ensemble, weights, sample_weight=uneven(rows.weights), n_jobs=self.n_jobs)
         extra = {"sample_weight": rows.weights} if self._weighted else {}
         groups = np.asarray(self.consensus(ensemble, weights, **extra))
         if groups.shape != rows.labels.shape:
@@ -228,10 +228,6 @@ class CCCE(ExplainedCombiner):
                     correct[alpha] += test.weights[scorer.predict(test.profiles) == test.labels].sum()
                 advance()
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}
-
-
-def _uneven(weights: NDArray) -> NDArray | None:
-    return None if (weights == weights[0]).all() else weights
 
 
 def group_statistics(rows: Rows, groups: NDArray, n_groups: int) -> NDArray[np.float64]:

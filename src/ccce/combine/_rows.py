@@ -28,6 +28,11 @@ def concatenate(blocks: Sequence[Rows]) -> Rows:
     return blocks[0] if len(blocks) == 1 else Rows(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
+def uneven(weights: NDArray) -> NDArray | None:
+    """The weights, or None where they are all equal and clustering can take its unweighted path."""
+    return None if (weights == weights[0]).all() else weights
+
+
 def votes(rows: Rows) -> NDArray[np.int32]:
     """Each model's most supported class, the first of them on a tie."""
     chosen = np.empty(rows.profiles.shape[:2], np.int32)

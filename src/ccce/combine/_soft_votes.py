@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ccce._blocks import Workers, row_blocks
 from ccce._kernels.fusion import forest
 from ccce.cluster import consensus, partition_ensemble
-from ccce.combine._rows import Rows, group_copies, sums_by_group
+from ccce.combine._rows import Rows, group_copies, sums_by_group, uneven
 from ccce.combine._sampling import draw, sampling_rates
 from ccce.seeding import GreedyCoreset
 from ccce.serving._layout import aligned_zeros, build_voter
@@ -116,13 +116,13 @@ def _consensus_within_classes(
     workers: Workers,
 ) -> NDArray:
     """Groups of one class each, numbered in class order."""
-    uneven = None if (weights == weights[0]).all() else weights
+    sample_weight = uneven(weights)
     partitions = partition_ensemble(
         points,
         rng.integers(n_classes, 3 * n_classes + 1, N_PARTITIONS).tolist(),
         seeder=GreedyCoreset(),
         random_state=np.random.RandomState(rng.integers(2**31)),
-        sample_weight=uneven,
+        sample_weight=sample_weight,
         max_iter=30,
         n_jobs=workers.n_threads,
     )
@@ -131,7 +131,7 @@ def _consensus_within_classes(
         np.column_stack([partitions, labels]),
         [1] * N_PARTITIONS + [2 * N_PARTITIONS + 1],
         min(max(n_templates, n_classes), len(labels)),
-        sample_weight=uneven,
+        sample_weight=sample_weight,
         n_jobs=workers.n_threads,
     )
     return np.unique(labels.astype(np.int64) << 32 | groups, return_inverse=True)[1]

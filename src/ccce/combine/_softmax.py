@@ -57,7 +57,7 @@ class SoftmaxRegression:
     ) -> None:
         terms, features = inputs(slice(0, 1))
         self.dtype, self._workers = terms.dtype, workers
-        self.n_classes, self.n_terms, self.n_features = *terms.shape[1:], features.shape[1]
+        self.n_classes = terms.shape[1]
         self._tile_rows = softmax_loss.tile_rows(np.zeros(1, self.dtype))
 
         def tile(rows: slice) -> Tiles:
@@ -79,7 +79,7 @@ class SoftmaxRegression:
         return sum(losses), np.sum(gradients, axis=0)
 
     def fit(
-        self, centre: NDArray, ridge: NDArray, *, lowest: NDArray | None = None, tolerance: float = 1e-12
+        self, centre: NDArray, ridge: NDArray, *, lowest: NDArray, tolerance: float = 1e-12
     ) -> NDArray[np.float64]:
         """Minimises the summed log loss plus ½ ridge (θ − centre)², for θ = [shared, matrix] ≥ lowest."""
         scale = 1 / np.sqrt(ridge + self._curvature())
@@ -89,12 +89,12 @@ class SoftmaxRegression:
             loss, gradient = self.loss_and_gradient(centre + change)
             return loss + (ridge * change**2).sum() / 2, (gradient + ridge * change) * scale
 
-        bounds = None if lowest is None else [(low, None) for low in (lowest - centre) / scale]
+        bounds = [(low, None) for low in (lowest - centre) / scale]
         options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
         steps = minimize(
             objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x
-        return centre + steps * scale if lowest is None else np.maximum(centre + steps * scale, lowest)
+        return np.maximum(centre + steps * scale, lowest)
 
     def _curvature(self) -> NDArray[np.float64]:
         """The loss's rough curvature in each parameter, which evens out L-BFGS's first steps."""
