@@ -8,7 +8,7 @@ STAMPS := build/venv/stamps
 # Folders are listed too, so that removing a file also causes a rebuild.
 SOURCES := pyproject.toml meson.build meson.options $(shell find src -name __pycache__ -prune -o -print)
 CYTHON_SOURCES := $(shell find src tests examples benchmarks -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
-BENCHMARKS ?= $(shell grep -l __main__ benchmarks/*.py)
+BENCHMARKS ?= $(shell grep -l __main__ benchmarks/*/*.py)
 
 .PHONY: demo test lint docs sanitize fuzz bench clean
 .DELETE_ON_ERROR:
@@ -34,10 +34,10 @@ sanitize: $(STAMPS)/ccce $(STAMPS)/test.group
 	$(RUN) .ci/sanitize $(ARGS)
 
 fuzz: $(STAMPS)/ccce $(STAMPS)/fuzz.group
-	$(RUN) python tests/fuzz_model_file.py build/fuzz -max_total_time=1800 $(ARGS)
+	$(RUN) python tests/serving/fuzz_model_file.py build/fuzz -max_total_time=1800 $(ARGS)
 
 bench: $(STAMPS)/ccce $(STAMPS)/test.group $(STAMPS)/bench.group
-	for script in $(BENCHMARKS); do echo; echo "$$script"; $(RUN) python $$script $(ARGS) || exit; done
+	for script in $(subst /,.,$(BENCHMARKS:.py=)); do echo; echo "$$script"; $(RUN) python -m $$script $(ARGS) || exit; done
 
 clean:
 	rm -rf build docs/_build docs/generated

@@ -6,10 +6,10 @@ from typing import Any
 # Names load on first use, so that a scoring service never pays for importing scikit-learn.
 # Type checkers read them from __init__.pyi.
 _NAMES_BY_MODULE = {
-    "_config": ["__version__", "show_config"],
+    "_utils.config": ["__version__", "show_config"],
     "_inputs": ["stack_outputs"],
     "serving": ["Scorer", "load"],
-    "seeding": [
+    "cluster.seeding": [
         "AFKMC2",
         "KMC2",
         "FarthestPairMC2",

@@ -1,8 +1,18 @@
 # The lazy names of __init__.py, for type checkers and editors.
 from ccce import datasets, metrics, plot
-from ccce._config import __version__, show_config
 from ccce._inputs import stack_outputs
+from ccce._utils.config import __version__, show_config
 from ccce.cluster import ConsensusClustering, KMeans, consensus
+from ccce.cluster.seeding import (
+    AFKMC2,
+    KMC2,
+    FarthestPairMC2,
+    GreedyCoreset,
+    KMeansPlusPlus,
+    Maximin,
+    RandomRows,
+    farthest_pair,
+)
 from ccce.combine import (
     CCCE,
     BehaviorKnowledgeSpace,
@@ -20,16 +30,6 @@ from ccce.combine import (
 )
 from ccce.comparison import compare
 from ccce.ensemble import EnsembleClassifier
-from ccce.seeding import (
-    AFKMC2,
-    KMC2,
-    FarthestPairMC2,
-    GreedyCoreset,
-    KMeansPlusPlus,
-    Maximin,
-    RandomRows,
-    farthest_pair,
-)
 from ccce.serving import Scorer, load
 
 __all__ = [

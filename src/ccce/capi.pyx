@@ -2,7 +2,7 @@
 
 from libc.stdint cimport INT32_MAX, int32_t
 
-from ccce._kernels.fusion.handle cimport PROBABILITIES, Handle, Job
+from ccce._kernels.serving.handle cimport PROBABILITIES, Handle, Job
 
 from ccce import _kernels
 from ccce.serving import Scorer

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.datasets import make_moons
 from sklearn.neighbors import NearestNeighbors
 
-from ccce._checks import check_integer, check_number
-from ccce.seeding._rows import new_seed
+from ccce._utils.checks import check_integer, check_number
+from ccce.cluster._points import new_seed
 
 __all__ = ["make_cassini", "make_gaussian_mixture", "make_half_rings", "make_smiley"]
 

@@ -17,22 +17,13 @@ from ccce import _kernels
 # A module imports only from its own layer and those before it.
 LAYERS = [
     "_kernels",
-    "_blocks",
-    "_checks",
-    "_chunks",
-    "_config",
-    "_progress",
+    "_utils",
     "_inputs",
     "serving",
     "capi",
-    "seeding",
     "cluster",
     "combine",
-    "_folds",
-    "_members",
     "ensemble",
-    "_fold_scores",
-    "_comparison_table",
     "comparison",
     "datasets",
     "metrics",
@@ -121,10 +112,10 @@ def test_each_kernel_matches_its_stub(kernel, precision, variant):
 
 
 def test_each_stub_has_a_kernel():
-    assert {stub.stem for stub in ROOT.glob("_kernels/*/*.pyi")} == {
+    assert {stub.stem for stub in ROOT.glob("_kernels/*/*.pyi")} - {"cpu"} == {
         kernel for kernel, _ in compiled_kernels()
     }
-    check_stub(parse(ROOT / "_kernels/cpu.pyi").body, _kernels.cpu, _kernels.cpu.__name__)
+    check_stub(parse(ROOT / "_kernels/common/cpu.pyi").body, _kernels.cpu, _kernels.cpu.__name__)
 
 
 @pytest.mark.parametrize("module", [name for name, path in MODULES.items() if b">>>" in path.read_bytes()])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ccce._chunks import is_dask, whole_rows
+from ccce._utils.chunks import is_dask, whole_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ccce._chunks import is_dask
 from ccce._inputs.arrays import check_values, to_numbers
 from ccce._inputs.labels import to_classes
 from ccce._inputs.mapped import MappedProfiles, mapped_rows, window
 from ccce._inputs.outputs import both_classes, check_indexes, headers
-from ccce._inputs.stacking import Profiles, check_sorted, stack
+from ccce._inputs.placement import Profiles, check_sorted, stack
+from ccce._utils.chunks import is_dask
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

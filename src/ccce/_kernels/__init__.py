@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from ccce._kernels import cpu
+from ccce._kernels.common import cpu
 
 VARIANTS = ("baseline", "avx2", "avx512")[: cpu.level() + 1]
 variant = os.environ.get("CCCE_KERNELS") or VARIANTS[-1]

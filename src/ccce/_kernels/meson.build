@@ -1,7 +1,9 @@
 # Each family lists its kernels as {source name: precisions}.
 families = {}
-subdir('clustering')
-subdir('fusion')
+both = ['f32', 'f64']
+subdir('cluster')
+subdir('combine')
+subdir('serving')
 
 gnu_prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
 variants = {'baseline': []}
@@ -27,7 +29,9 @@ py.extension_module('_cyutility',
   custom_target(output: '_cyutility.c', command: [find_program('cython'), 'generate-shared', '@OUTPUT@']),
   subdir: 'ccce/_kernels', install: true,
 )
-py.extension_module('cpu', 'cpu.pyx', include_directories: headers, subdir: 'ccce/_kernels', install: true)
+py.extension_module('cpu', 'common/cpu.pyx',
+  include_directories: headers, subdir: 'ccce/_kernels/common', install: true,
+)
 
 # Variant folders have no __init__.py, so package walkers never import code that the CPU cannot run.
 foreach variant, variant_flags : variants
@@ -37,7 +41,7 @@ foreach variant, variant_flags : variants
   endforeach
   foreach family, kernels : families
     # NumPy's C declarations, which scoring uses, need Cython's type inference.
-    inference = family == 'fusion' ? [] : ['-Xinfer_types=False']
+    inference = family == 'cluster' ? ['-Xinfer_types=False'] : []
     foreach kernel, precisions : kernels
       foreach precision : precisions
         name = '@0@_@1@_@2@'.format(kernel, precision, variant)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._blocks import Workers, row_blocks
-from ccce._chunks import is_dask
-from ccce._kernels.clustering import measures, nearest
-from ccce.seeding._rows import Matrix, Weights, as_matrix, check_matrix, float_type, reject
+from ccce._kernels.cluster import measures, nearest
+from ccce._utils.chunks import is_dask
+from ccce._utils.threads import Workers, row_blocks
+from ccce.cluster._points import Matrix, Weights, as_matrix, check_matrix, float_type, reject
 
 Result = TypeVar("Result")
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._blocks import Workers, row_blocks
-from ccce._checks import check_weights
-from ccce._chunks import aligned_chunks, is_dask, reduce_chunks
+from ccce._utils.checks import check_weights
+from ccce._utils.chunks import aligned_chunks, is_dask, reduce_chunks
+from ccce._utils.threads import Workers, row_blocks
 from ccce.cluster._assign import Tally, add_tallies, nearest_labels, tally
 from ccce.cluster._lloyd import Solution, worst_rows
-from ccce.seeding._rows import (
+from ccce.cluster._points import (
     Matrix,
     Rows,
     as_matrix,

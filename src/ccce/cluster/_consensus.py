@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from ccce._blocks import check_n_jobs, row_blocks
-from ccce._checks import check_choice, check_integer, check_weights
-from ccce._kernels.clustering import linkage as kernel
+from ccce._kernels.cluster import linkage as kernel
+from ccce._utils.checks import check_choice, check_integer, check_weights
+from ccce._utils.threads import check_n_jobs, row_blocks
 
 # In list entries visited, of which a core manages about a billion a second.
 MOST_WORK = 1e12

@@ -11,18 +11,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ccce._blocks import Workers
-from ccce._checks import check_choice, check_integer, check_number, check_weights
-from ccce._chunks import is_dask
-from ccce._progress import progress_or_none
+from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
+from ccce._utils.chunks import is_dask
+from ccce._utils.progress import progress_or_none
+from ccce._utils.threads import Workers
 from ccce.cluster._assign import all_distances, nearest_labels, tally
 from ccce.cluster._chunked import ChunkedRows, needs_chunks
-from ccce.cluster._estimator import check_features
 from ccce.cluster._lloyd import Solution, run_lloyd
-from ccce.cluster._refine import refine
-from ccce.cluster._start import starting_centres
-from ccce.seeding import Seeder
-from ccce.seeding._rows import (
+from ccce.cluster._points import (
     MOST_CLUSTERS,
     Matrix,
     Rows,
@@ -31,6 +27,10 @@ from ccce.seeding._rows import (
     new_seed,
     scaled_weights,
 )
+from ccce.cluster._refine import refine
+from ccce.cluster._start import starting_centres
+from ccce.cluster._validation import check_features
+from ccce.cluster.seeding import Seeder
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):

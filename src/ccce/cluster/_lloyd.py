@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._blocks import Workers
-from ccce._kernels.clustering import lloyd
-from ccce.seeding._rows import Indices, Matrix, Rows, reject
+from ccce._kernels.cluster import lloyd
+from ccce._utils.threads import Workers
+from ccce.cluster._points import Indices, Matrix, Rows, reject
 
 _GROUP_SIZE = 16
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ccce._kernels.clustering import measures, nearest
+from ccce._kernels.cluster import measures, nearest
 from ccce.cluster._lloyd import run_lloyd
-from ccce.seeding._coreset import draw_coreset
-from ccce.seeding._rows import Matrix, Rows
+from ccce.cluster._points import Matrix, Rows
+from ccce.cluster.seeding._coreset import draw_coreset
 
 _ROWS_PER_CLUSTER = 200
 _FEWEST_ROWS = 4096

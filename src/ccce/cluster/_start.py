@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ccce._checks import check_choice
-from ccce.seeding import GreedyCoreset, KMeansPlusPlus, RandomRows, Seeder
-from ccce.seeding._rows import Matrix, Rows, check_not_tiny
+from ccce._utils.checks import check_choice
+from ccce.cluster._points import Matrix, Rows, check_not_tiny
+from ccce.cluster.seeding import GreedyCoreset, KMeansPlusPlus, RandomRows, Seeder
 
 _NAMED_SEEDERS: dict[str, Seeder] = {
     "auto": GreedyCoreset(),

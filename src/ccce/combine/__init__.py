@@ -3,12 +3,12 @@
 from ccce.combine._ccce import CCCE
 from ccce.combine._fixed import BordaCount, FixedRule, MajorityVote
 from ccce.combine._fuzzy import FuzzyIntegral
-from ccce.combine._greedy import GreedySelection
+from ccce.combine._greedy_selection import GreedySelection
 from ccce.combine._log_pool import LogPool
 from ccce.combine._lookup import BehaviorKnowledgeSpace, NaiveBayes
-from ccce.combine._soft import SoftCCCE
 from ccce.combine._stacking import Stacking
 from ccce.combine._templates import DecisionTemplates, DempsterShafer
+from ccce.combine.soft import SoftCCCE
 
 __all__ = [
     "CCCE",

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ccce._blocks import Workers
-from ccce._checks import check_choice, check_weights
+from ccce._utils.checks import check_choice, check_weights
+from ccce._utils.threads import Workers
 from ccce.combine._training import TrainingSet, read_training_set
-from ccce.serving._explain import Explanation
+from ccce.serving._explanation import Explanation
 from ccce.serving._record import Record, Rule, check_size_limit
 from ccce.serving._scorer import LABELS, PROBABILITIES, SUPPORTS, Scorer
 

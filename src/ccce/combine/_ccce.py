@@ -10,13 +10,13 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from ccce._checks import check_choice, check_integer, check_number, check_weights
-from ccce._progress import progress
+from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
+from ccce._utils.progress import progress
 from ccce.cluster import consensus, partition_ensemble
+from ccce.cluster.seeding import GreedyCoreset
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._rows import Rows, class_counts, group_copies, sums_by_group, uneven
+from ccce.combine._statistics import Rows, class_counts, group_copies, sums_by_group, uneven
 from ccce.combine._training import TrainingSet
-from ccce.seeding import GreedyCoreset
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
 from ccce.serving._scorer import Scorer
 

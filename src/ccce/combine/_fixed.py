@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ccce._checks import check_choice
+from ccce._utils.checks import check_choice
 from ccce.combine._base import Combiner, log_prior, per_model
-from ccce.combine._rows import correct_votes
+from ccce.combine._statistics import correct_votes
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import Rule, make_rule
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 
-from ccce._checks import check_choice, check_number
+from ccce._utils.checks import check_choice, check_number
 from ccce.combine._base import Combiner, per_model
-from ccce.combine._rows import correct_votes
+from ccce.combine._statistics import correct_votes
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import Rule, make_rule
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from ccce.combine._base import ExplainedCombiner
 from ccce.combine._softmax import SoftmaxRegression, pool_sample, ridge_strength
 from ccce.combine._training import TrainingSet
+from ccce.serving._pool_sources import floored_logs
 from ccce.serving._record import Rule, make_rule
-from ccce.serving._terms import floored_logs
 
 
 class LogPool(ExplainedCombiner):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce.combine._base import Combiner, log_prior
-from ccce.combine._rows import Rows, class_counts, group_copies, sums_by_group, votes
+from ccce.combine._statistics import Rows, class_counts, group_copies, sums_by_group, votes
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import Rule, check_size_limit, make_rule
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from ccce._blocks import Workers, row_blocks
-from ccce._kernels.fusion import softmax_loss
-from ccce.combine._rows import Rows
+from ccce._kernels.combine import softmax_loss
+from ccce._utils.threads import Workers, row_blocks
+from ccce.combine._statistics import Rows
 from ccce.combine._training import TrainingSet
 from ccce.serving._layout import aligned_zeros, in_lanes
 

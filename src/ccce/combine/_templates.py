@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ccce._checks import check_choice
+from ccce._utils.checks import check_choice
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._rows import Rows, sums_by_group
 from ccce.combine._softmax import SoftmaxRegression
+from ccce.combine._statistics import Rows, sums_by_group
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
 from ccce.serving._scorer import SCORES, Scorer

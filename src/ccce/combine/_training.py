@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._blocks import Workers, row_blocks
-from ccce._checks import check_weights
-from ccce._chunks import aligned_chunks, is_dask, known_rows, reduce_chunks
 from ccce._inputs.arrays import check_values, for_kernels
 from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.mapped import MappedProfiles
 from ccce._inputs.profiles import read_for_fit
-from ccce._kernels.fusion import statistics
-from ccce.combine._rows import Rows, concatenate
+from ccce._kernels.combine import statistics
+from ccce._utils.checks import check_weights
+from ccce._utils.chunks import aligned_chunks, is_dask, known_rows, reduce_chunks
+from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._sampling import draw, sampling_rates
+from ccce.combine._statistics import Rows, concatenate
 from ccce.serving._record import MAX_FALLBACK_MODELS, check_shape_limits
 
 BLOCK_VALUES = 1 << 20

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ccce._blocks import Workers
-from ccce.combine._rows import Rows, votes
+from ccce._utils.threads import Workers
+from ccce.combine._statistics import Rows, votes
 from ccce.combine._training import read_training_set
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from ccce._checks import check_integer
+from ccce._utils.checks import check_integer
 from ccce.plot._axes import LITERAL, axes, legend, name_rows, short
-from ccce.serving._explain import Explanation
+from ccce.serving._explanation import Explanation
 
 MAX_CLASS_TICKS = 60
 MAX_BARS = 20

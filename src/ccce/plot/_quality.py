@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ccce._blocks import Workers
-from ccce._checks import check_choice, check_integer
-from ccce._comparison_table import ALONE, COMBINER, WITHOUT, Comparison
+from ccce._utils.checks import check_choice, check_integer
+from ccce._utils.threads import Workers
 from ccce.combine._training import read_training_set
+from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
 from ccce.plot._axes import LITERAL, axes, legend, name_rows, short
 
 KINDS = {

@@ -12,8 +12,8 @@ from ccce import _kernels
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ccce._kernels.fusion.scoring import Engine
-    from ccce._kernels.fusion.votes import Voter
+    from ccce._kernels.serving.scoring import Engine
+    from ccce._kernels.serving.votes import Voter
     from ccce.serving._record import Record, Rule
 
 # Past this many classes, sorting them beats comparing every pair.

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ccce._blocks import Workers, check_n_jobs, row_blocks
-from ccce._chunks import is_dask
 from ccce._inputs.arrays import check_values, for_kernels
 from ccce._inputs.one_row import as_batch_of_one
 from ccce._inputs.profiles import read_for_scoring
+from ccce._utils.chunks import is_dask
+from ccce._utils.threads import Workers, check_n_jobs, row_blocks
 from ccce.serving import _file
 from ccce.serving._layout import build_engine, row_cost
 from ccce.serving._record import Record, check_record
@@ -20,7 +20,7 @@ from ccce.serving._record import Record, check_record
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ccce.serving._explain import Explanation
+    from ccce.serving._explanation import Explanation
 
 # The kernel's outputs, in the order of its enum.
 PROBABILITIES, SUPPORTS, SCORES, LABELS = range(4)
@@ -123,7 +123,7 @@ class Scorer:
 
     def explain(self, X: Any, *, n_templates: int = 3) -> Explanation:
         """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
-        from ccce.serving._explain import explain
+        from ccce.serving._explanation import explain
 
         profiles = np.asarray(self._read(X))
         return explain(self._record, self._engine, profiles, self.predict_proba(profiles), n_templates)

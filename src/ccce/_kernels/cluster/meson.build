@@ -1,0 +1,10 @@
+families += {'cluster': {
+  'chains': both,
+  'farthest': both,
+  'kmeans_plus_plus': both,
+  'linkage': ['f64'],
+  'lloyd': both,
+  'measures': both,
+  'nearest': both,
+  'seed_distances': both,
+}}

@@ -1,0 +1,215 @@
+# Nearest centre with rows in lanes: no n × k matrix and no horizontal reduction.
+#
+# Each result comes with bounds that cover its rounding. A row whose bounds overlap is settled by direct
+# float64 differences to the centres that came close, so labels are exact.
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
+
+from ccce._kernels.cluster.distances cimport carve, pack_lanes, prefetch_row, round_up, squared_distance
+from ccce._kernels.cluster.packed_centres cimport (
+    STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound,
+    upper_bounds,
+)
+from ccce._kernels.common.lanes cimport (
+    FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, lowest_bit, pairs_dot,
+    pairs_round, pairs_total, pairs_zero,
+)
+from ccce._kernels.common.simd cimport real
+
+
+cdef enum:
+    TILE_VECTORS = 3  # 3 × 4 accumulators and their operands fit in 16 registers
+    TILE_ROWS = TILE_VECTORS * FLANES
+    STEP_SCORES = TILE_VECTORS * STEP_CENTRES
+
+
+# One thread's scratch. A tile is lines of TILE_ROWS floats: squared norms, words, and if paired, units.
+cdef struct Search:
+    float* tile
+    float* floats
+    float* scores  # [centre, row]
+    const real* rows[TILE_ROWS]
+    const real* ahead[TILE_ROWS]  # the next tile's rows, fetched while this one is searched
+    bint looks_ahead
+    Py_ssize_t n_settled  # close calls so far
+    int32_t labels[TILE_ROWS]
+    float upper[TILE_ROWS]  # above the distance to the nearest centre, in the frame's unit
+    float lower[TILE_ROWS]  # below the distance to any other
+
+
+cdef inline Py_ssize_t tile_floats(const Table* table) noexcept nogil:
+    return (1 + table.n_words + table.paired) * TILE_ROWS
+
+
+cdef inline void carve_search(Search* search, size_t* cursor, const Table* table) noexcept nogil:
+    search.n_settled, search.looks_ahead = 0, False
+    search.tile = <float*>carve(cursor, (table.frame.n_features + 2) * TILE_ROWS * sizeof(float))
+    search.floats = <float*>carve(cursor, (table.frame.n_features + 1) * TILE_ROWS * sizeof(float))
+    search.scores = <float*>carve(cursor, round_up(table.n_centres, STEP_CENTRES) * TILE_ROWS * sizeof(float))
+
+
+cdef inline size_t lay_out_tiles(
+    Table* table, Search* search, size_t cursor, Py_ssize_t n_centres, Py_ssize_t n_features
+) noexcept nogil:
+    carve_table(table, &cursor, n_centres, n_features, pairs_pay(n_centres, n_features))
+    carve_search(search, &cursor, table)
+    return cursor
+
+
+cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres, Py_ssize_t n_features):
+    """Returns the buffer that the table and the search live in."""
+    import numpy as np
+    cdef unsigned char[::1] buffer = np.empty(
+        lay_out_tiles(table, search, 0, n_centres, n_features) + 64, np.uint8
+    )
+    lay_out_tiles(table, search, <size_t>&buffer[0], n_centres, n_features)
+    return buffer
+
+
+cdef inline void pack_tile(
+    const Table* table, Search* search, Py_ssize_t count, float* tile, Py_ssize_t n_fetched
+) noexcept nogil:
+    """Packs the first `count` of `search.rows`, and prefetches `n_fetched` vectors of the rows ahead."""
+    cdef Py_ssize_t f, v, d = table.frame.n_features, n_words = table.n_words
+    cdef float* floats = search.floats if table.paired else tile + TILE_ROWS
+    cdef fvec norms[TILE_VECTORS]
+    cdef fvec factors[TILE_VECTORS]
+    cdef fvec value
+    for v in range(count, TILE_ROWS):
+        search.rows[v] = search.rows[0]
+    for v in range(TILE_VECTORS):
+        pack_lanes(
+            &table.frame, &search.rows[v * FLANES], &search.ahead[v * FLANES] if v < n_fetched else NULL,
+            floats + v * FLANES, TILE_ROWS,
+        )
+    for v in range(TILE_VECTORS):
+        norms[v] = fsplat(0)
+    for f in range(d):
+        for v in range(TILE_VECTORS):
+            value = fload(floats + f * TILE_ROWS + v * FLANES)
+            norms[v] += value * value
+    for v in range(TILE_VECTORS):
+        fstore(tile + v * FLANES, norms[v])
+    if table.paired:
+        for v in range(TILE_VECTORS):
+            if d % 2:
+                fstore(floats + d * TILE_ROWS + v * FLANES, fsplat(0))
+            value = units_of(norms[v])
+            fstore(tile + (1 + n_words) * TILE_ROWS + v * FLANES, value)
+            factors[v] = fsplat(1) / value
+        for f in range(n_words):
+            for v in range(TILE_VECTORS):
+                fstore(tile + (1 + f) * TILE_ROWS + v * FLANES, pairs_round(
+                    fload(floats + f * TILE_ROWS + v * FLANES) * factors[v],
+                    fload(floats + (f + n_words) * TILE_ROWS + v * FLANES) * factors[v],
+                ))
+
+
+cdef inline void tile_scores(
+    const Table* table, const float* tile, Py_ssize_t first, fvec* scores
+) noexcept nogil:
+    """scores[u * TILE_VECTORS + v] for centre first + u and the tile's vector v."""
+    cdef Py_ssize_t f, u, v, stride = table.stride
+    cdef const float* centres = table.words + first * stride
+    cdef const float* words = tile + TILE_ROWS
+    cdef fvec product
+    cdef ivec dots[STEP_SCORES]
+    if table.paired:
+        for u in range(STEP_SCORES):
+            dots[u] = pairs_zero()
+        for f in range(table.n_words):
+            for u in range(STEP_CENTRES):
+                for v in range(TILE_VECTORS):
+                    dots[u * TILE_VECTORS + v] += pairs_dot(
+                        fload(words + v * FLANES), centres + u * stride + f
+                    )
+            words += TILE_ROWS
+        for u in range(STEP_CENTRES):
+            for v in range(TILE_VECTORS):
+                scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u]) - (
+                    pairs_total(dots[u * TILE_VECTORS + v]) * fload(words + v * FLANES)
+                ) * fsplat(table.units[first + u])
+    else:
+        for u in range(STEP_CENTRES):
+            for v in range(TILE_VECTORS):
+                scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u])
+        for f in range(table.n_words):
+            for u in range(STEP_CENTRES):
+                for v in range(TILE_VECTORS):
+                    product = fsplat(centres[u * stride + f]) * fload(words + v * FLANES)
+                    scores[u * TILE_VECTORS + v] -= product
+            words += TILE_ROWS
+
+
+cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count) noexcept nogil:
+    """Finds the nearest centres of the first `count` of `search.rows`. 1 if one has no finite distance."""
+    cdef Py_ssize_t i, u, v, first = 0, fetched = 0, each_step = 0
+    cdef fvec scores[STEP_SCORES]
+    cdef fvec best[TILE_VECTORS]
+    cdef fvec second[TILE_VECTORS]
+    cdef fvec nearest[TILE_VECTORS]
+    cdef fvec score, upper, lower, index = fsplat(0)
+    cdef float indices[TILE_ROWS]
+    cdef unsigned long long close, settled = 0
+    cdef float* kept = search.scores
+    cdef Table local = table[0]  # the compiler cannot tell that vector stores leave the table alone
+
+    # Prefetches are spread over the packing and the steps, in proportion to their time.
+    if search.looks_ahead:
+        fetched = (0 if local.n_centres > 40 else 1 if local.n_centres > 12 else 2) * FLANES
+        each_step = (TILE_ROWS - fetched) * STEP_CENTRES // local.n_centres + 1
+    pack_tile(&local, search, count, search.tile, fetched // FLANES if search.looks_ahead else 0)
+    for v in range(TILE_VECTORS):
+        best[v], second[v], nearest[v] = fsplat(INFINITY), fsplat(INFINITY), fsplat(0)
+    while first < local.n_centres:
+        for i in range(fetched, min(fetched + each_step, <Py_ssize_t>TILE_ROWS)):
+            prefetch_row(search.ahead[i], local.frame.n_features)
+        fetched += each_step
+        tile_scores(&local, search.tile, first, scores)
+        for u in range(STEP_CENTRES):
+            for v in range(TILE_VECTORS):
+                score = scores[u * TILE_VECTORS + v]
+                fstore(kept + (first + u) * TILE_ROWS + v * FLANES, score)
+                nearest[v] = fwhere_less(score, best[v], index, nearest[v])
+                second[v] = fmin(second[v], fmax(score, best[v]))
+                best[v] = fmin(best[v], score)
+            index += fsplat(1)
+        first += STEP_CENTRES
+
+    for v in range(TILE_VECTORS):
+        upper = upper_bounds(&local, best[v], fload(search.tile + v * FLANES))
+        lower = lower_bounds(&local, second[v], fload(search.tile + v * FLANES))
+        fstore(&search.upper[v * FLANES], upper)
+        fstore(&search.lower[v * FLANES], lower)
+        fstore(indices + v * FLANES, nearest[v])
+        settled |= <unsigned long long>fless_bits(upper, lower) << (v * FLANES)
+    for i in range(TILE_ROWS):
+        search.labels[i] = <int32_t>indices[i]
+    if not local.longest < INFINITY:
+        settled = 0
+    close = ~settled & ((1ULL << count) - 1)
+    while close:
+        search.n_settled += 1
+        if settle(table, search, lowest_bit(close)):
+            return 1
+        close &= close - 1
+    return 0
+
+
+cdef inline int settle(const Table* table, Search* search, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t j, d = table.frame.n_features
+    cdef float bar = score_beyond(table, search.tile[i], search.upper[i])
+    cdef double distance, best = INFINITY, second = INFINITY, scale = table.frame.scale
+    cdef int32_t label = -1
+    for j in range(table.n_centres):
+        if not search.scores[j * TILE_ROWS + i] > bar:
+            distance = squared_distance(search.rows[i], table.centres + j * d, d)
+            second = min(second, max(best, distance))
+            if distance < best:
+                best, label = distance, <int32_t>j
+    search.labels[i] = label
+    search.lower[i] = <float>min(
+        sqrt(second) * scale * (1 - 1e-6), search.upper[i] if bar < INFINITY else 1e18
+    )
+    search.upper[i] = upper_bound(table, best)
+    return label < 0

@@ -1,0 +1,82 @@
+# exp, log and reductions over short arrays. An array may be read up to one vector past its end.
+
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2
+
+from ccce._kernels.common.simd cimport (
+    LANES, exponent, lane_numbers, less_bits, load, lowest_bit, power_of_two, real, reduce_add, reduce_max,
+    splat, vec, vmax, where_less,
+)
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
+    return <size_t>(count + LANES - 1) // LANES
+
+
+cdef inline vec first_lanes(vec x, Py_ssize_t count, real others) noexcept nogil:
+    return where_less(lane_numbers(), splat(count), x, splat(others))
+
+
+cdef inline vec vexp(vec x) noexcept nogil:
+    """For x <= 0. The result never reaches 0, so no class is ever ruled out."""
+    cdef bint single = sizeof(real) == 4
+    cdef vec rounder = splat(12582912.0 if single else 6755399441055744.0)
+    cdef vec n, series
+    cdef double coefficient = 1.0 / (720 if single else 479001600)
+    cdef int k
+    # The clamp also keeps later products clear of slow subnormal numbers.
+    x = vmax(x, splat(-40 if single else -600))
+    n = (x * splat(M_LOG2E) + rounder) - rounder
+    x = x - n * splat(M_LN2)
+    series = splat(coefficient)
+    for k in range(6 if single else 12, 0, -1):
+        coefficient *= k
+        series = series * x + splat(coefficient)
+    return series * power_of_two(n)
+
+
+cdef inline vec vlog(vec x) noexcept nogil:
+    """For positive x: with x = m·2ⁿ and s = (m − 1)/(m + 1), log m = 2(s + s³/3 + s⁵/5 + ...)."""
+    cdef vec n = exponent(x * splat(M_SQRT2))
+    cdef vec power = power_of_two(n)
+    cdef vec s = (x - power) / (x + power)
+    cdef vec square = s * s
+    cdef vec series = splat(2.0 / 19)
+    cdef int k
+    for k in range(17, 0, -2):
+        series = series * square + splat(2.0 / k)
+    return n * splat(M_LN2) + series * s
+
+
+cdef inline real total(const real* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t v, last = vectors(count) - 1
+    cdef vec sums = first_lanes(load(values + last * LANES), count - last * LANES, 0)
+    for v in range(last):
+        sums = sums + load(values + v * LANES)
+    return reduce_add(sums)
+
+
+cdef inline real largest(const real* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t v, last = vectors(count) - 1
+    cdef vec best = first_lanes(load(values + last * LANES), count - last * LANES, -INFINITY)
+    for v in range(last):
+        best = vmax(best, load(values + v * LANES))
+    return reduce_max(best)
+
+
+cdef inline Py_ssize_t argmax(const real* values, Py_ssize_t count) noexcept nogil:
+    """The first of the largest values."""
+    cdef Py_ssize_t v, found = 0
+    cdef unsigned hits
+    cdef vec best
+    if count == 2:
+        return values[1] > values[0]
+    best = splat(largest(values, count))
+    # Backwards and without an early exit, because the winner's place cannot be predicted.
+    for v in range(vectors(count) - 1, -1, -1):
+        hits = ~less_bits(load(values + v * LANES), best)
+        found += (v * LANES + lowest_bit(hits) - found) & -<Py_ssize_t>((hits & ((1 << LANES) - 1)) != 0)
+    return min(found, count - 1)

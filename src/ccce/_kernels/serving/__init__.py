@@ -1,0 +1,1 @@
+"""Kernels that score. `serving/_layout.py` loads them by variant."""

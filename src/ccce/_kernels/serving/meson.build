@@ -1,0 +1,4 @@
+families += {'serving': {
+  'scoring': ['f64'],
+  'votes': ['f32'],
+}}

@@ -1,0 +1,138 @@
+# Rules that compare a profile with templates. Templates lie in lanes: (block, profile value, 2 · LANES).
+
+from ccce._kernels.common.simd cimport LANES, load, splat, store, vec, vmax, vmin, vsqrt
+from ccce._kernels.common.vector_math cimport argmax, first_lanes, total, vectors, vlog
+from ccce._kernels.serving.pool_rules cimport copy_scores
+from ccce._kernels.serving.rule cimport (
+    ABSOLUTE, EUCLIDEAN, ROW_TILE, SQUARED, SYMMETRIC_DIFFERENCE, Rule, Similarity,
+)
+
+
+cdef inline vec add_gap(vec sums, vec a, vec b, Similarity similarity) noexcept nogil:
+    if similarity == ABSOLUTE:
+        return sums + vmax(a - b, b - a)
+    if similarity == SYMMETRIC_DIFFERENCE:
+        return sums + vmax(vmin(a, splat(1) - b), vmin(splat(1) - a, b))
+    return sums + (a - b) * (a - b)
+
+
+cdef inline void gap_tile(
+    const double** rows, const vec* block, Py_ssize_t count, Similarity similarity,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    cdef vec sums[2 * ROW_TILE]
+    cdef Py_ssize_t k, r
+    for r in range(2 * ROW_TILE):
+        sums[r] = splat(0)
+    for k in range(count):
+        for r in range(ROW_TILE):
+            sums[2 * r] = add_gap(sums[2 * r], splat(rows[r][k]), block[2 * k], similarity)
+            sums[2 * r + 1] = add_gap(sums[2 * r + 1], splat(rows[r][k]), block[2 * k + 1], similarity)
+    for r in range(ROW_TILE):
+        store(out + r * stride, -sums[2 * r])
+        store(out + r * stride + LANES, -sums[2 * r + 1])
+
+
+cdef inline void negative_gaps(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t count,
+    double* out,
+) noexcept nogil:
+    """Minus each template's summed gap over `count` profile values. `out` has room for whole row tiles."""
+    cdef Py_ssize_t pair, start, tile, row, r
+    cdef Py_ssize_t stride = rule.template_stride, width = rule.n_models * rule.n_classes
+    cdef const double* rows[ROW_TILE]
+    cdef const vec* block
+    for pair in range(vectors(stride) // 2):
+        start = 2 * LANES * pair
+        block = <const vec*>(rule.templates + start * width) + 2 * first
+        for tile in range((n_rows - 1) // ROW_TILE + 1):
+            row = tile * ROW_TILE
+            # A short tile repeats its last row: one row alone would wait on FMA latency just as long.
+            for r in range(ROW_TILE):
+                rows[r] = profiles + min(row + r, n_rows - 1) * width + first
+            if rule.similarity == ABSOLUTE:
+                gap_tile(rows, block, count, ABSOLUTE, out + row * stride + start, stride)
+            elif rule.similarity == SYMMETRIC_DIFFERENCE:
+                gap_tile(rows, block, count, SYMMETRIC_DIFFERENCE, out + row * stride + start, stride)
+            else:
+                gap_tile(rows, block, count, SQUARED, out + row * stride + start, stride)
+
+
+cdef inline void similarities(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* out
+) noexcept nogil:
+    cdef Py_ssize_t v, width = rule.n_models * rule.n_classes
+    cdef vec gaps
+    negative_gaps(rule, profiles, n_rows, 0, width, out)
+    for v in range(vectors(n_rows * rule.template_stride)):
+        gaps = -load(out + v * LANES)
+        if rule.similarity == EUCLIDEAN:
+            gaps = vsqrt(gaps)
+        store(out + v * LANES, splat(1) - gaps * splat(1.0 / width))
+
+
+cdef inline void place_by_class(
+    const Rule* rule, const double* by_template, Py_ssize_t n_rows, double no_template, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t _row, j
+    for _row in range(n_rows):
+        if rule.n_templates == rule.n_classes:
+            copy_scores(rule, by_template, scores)
+        else:
+            for j in range(rule.stride):
+                scores[j] = no_template
+            for j in range(rule.n_templates):
+                scores[rule.template_classes[j]] = by_template[j]
+        by_template += rule.template_stride
+        scores += rule.stride
+
+
+cdef inline void nearest_rows(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* scores, double* work
+) noexcept nogil:
+    cdef Py_ssize_t row, nearest
+    negative_gaps(rule, profiles, n_rows, 0, rule.n_models * rule.n_classes, work)
+    for row in range(n_rows):
+        nearest = argmax(work + row * rule.template_stride, rule.n_templates)
+        copy_scores(rule, rule.table + nearest * rule.n_classes, scores + row * rule.stride)
+
+
+cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* products) noexcept nogil:
+    """With φ the normalised proximities and D = Π(1 − φ), one model's belief is φD / ((1 − φ)² + φD)."""
+    cdef Py_ssize_t v
+    cdef vec scale, belief, doubt, doubts = splat(1)
+    cdef double lanes[LANES]
+    cdef double all_doubts = 1
+    for v in range(vectors(n_templates)):
+        gaps[v] = first_lanes(splat(1) / (splat(1) - gaps[v]), n_templates - v * LANES, 0)
+    scale = splat(1 / total(<double*>gaps, n_templates))
+    for v in range(vectors(n_templates)):
+        gaps[v] = gaps[v] * scale
+        doubts = doubts * vmax(splat(1) - gaps[v], splat(1e-12))  # a lone template has φ = 1
+    store(lanes, doubts)
+    for v in range(LANES):
+        all_doubts *= lanes[v]
+    for v in range(vectors(n_templates)):
+        doubt = splat(1) - gaps[v]
+        belief = gaps[v] * splat(all_doubts)
+        products[v] = products[v] * (belief / (doubt * doubt + belief))
+
+
+cdef inline void log_beliefs(
+    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* logs, double* products, double* gaps
+) noexcept nogil:
+    cdef Py_ssize_t v, first, model, row, stride = rule.template_stride
+    for v in range(vectors(n_rows * stride)):
+        store(logs + v * LANES, splat(0))
+    # Beliefs exceed 1e-12, so sixteen of them multiply without underflow and share one log.
+    for first in range(0, rule.n_models, 16):
+        for v in range(vectors(n_rows * stride)):
+            store(products + v * LANES, splat(1))
+        for model in range(first, min(first + 16, rule.n_models)):
+            negative_gaps(rule, profiles, n_rows, model * rule.n_classes, rule.n_classes, gaps)
+            for row in range(n_rows):
+                multiply_beliefs(
+                    rule.n_templates, <vec*>(gaps + row * stride), <vec*>(products + row * stride)
+                )
+        for v in range(vectors(n_rows * stride)):
+            store(logs + v * LANES, load(logs + v * LANES) + vlog(load(products + v * LANES)))

@@ -1,0 +1,133 @@
+"""Model files open whole, or not at all."""
+
+import json
+import os
+import struct
+import tracemalloc
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from combine.examples import every_scored, make, profiles
+from numpy.testing import assert_allclose
+
+import ccce
+
+P, Y = profiles()
+
+
+@every_scored
+def test_version_1_files_open_in_every_release(variant, name):
+    """These files stand for what users have saved. Never write them again: add a folder for a new version."""
+    scorer = ccce.load(Path(__file__).parent / "version_1" / f"{name}.ccce")
+    stored = scorer.metadata
+    X = np.array(stored["profiles"], float)
+    assert scorer.model_names_ == ("net", "boost", "vendor")
+    assert scorer.classes_.tolist() == ["cat", "dog", "émeu"]
+    assert np.isnan(X).any()
+    assert_allclose(scorer.predict_proba(X), stored["probabilities"], atol=1e-5)
+    assert_allclose(scorer.supports(X), stored["supports"], atol=1e-5)
+
+
+@pytest.fixture
+def path(tmp_path):
+    make("soft-ccce").fit(P, Y).save(tmp_path / "model.ccce", {"threshold": np.float32(0.5), "note": "é<b>"})
+    return tmp_path / "model.ccce"
+
+
+def rewrite(path, change, version=1):
+    """Edits a file as its documentation describes it, with valid checksums."""
+    data = path.read_bytes()
+    magic, _, header_bytes = struct.unpack_from("<8sII", data)
+    header, body = json.loads(data[32 : 32 + header_bytes]), bytearray(data[32 + header_bytes :])
+    arrays, offset = {}, 0
+    for spec in header["rules"][0]["arrays"]:
+        arrays[spec["name"]] = np.frombuffer(body, spec["type"], int(np.prod(spec["shape"])), offset)
+        offset += arrays[spec["name"]].nbytes
+    change(header, arrays)
+    text = json.dumps(header).encode()
+    sizes = len(text), len(body), zlib.crc32(text), zlib.crc32(body)
+    path.write_bytes(struct.pack("<8sIIQII", magic, version, *sizes) + text + body)
+
+
+def test_metadata_survives_a_second_save(path):
+    ccce.load(path).save(path)
+    rewrite(path, lambda *_: None)
+    assert ccce.load(path).metadata == {"threshold": 0.5, "note": "é<b>"}
+
+
+@pytest.mark.parametrize("metadata", [{1: "key"}, {"a": object()}, {"a": float("nan")}, ["list"]])
+def test_metadata_that_would_change_is_refused(path, metadata):
+    before = path.read_bytes()
+    with pytest.raises((TypeError, ValueError), match="metadata"):
+        ccce.load(path).save(path, metadata)
+    assert path.read_bytes() == before
+
+
+def test_every_truncation_and_flipped_bit_is_caught(path):
+    ccce.LogPool().fit(P, Y).save(path)
+    data = path.read_bytes()
+    for index in range(len(data)):
+        for damaged in data[:index], data[:index] + bytes([data[index] ^ 1 << index % 8]) + data[index + 1 :]:
+            path.write_bytes(damaged)
+            with pytest.raises(ValueError, match=r"truncated|damaged|not a ccce|version|limit"):
+                ccce.load(path)
+
+
+def test_a_newer_version(path):
+    rewrite(path, lambda *_: None, version=2)
+    with pytest.raises(ValueError, match=r"version is 2.*newer"):
+        ccce.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda header, _: header.update(n_models=5), "shape"),
+        (lambda header, _: header.update(n_models=10**12), "limit"),
+        (lambda header, _: header.update(classes=[2, 1, 0]), "sorted"),
+        (lambda header, _: header.update(model_names=["a"] * 4), "distinct"),
+        (lambda header, _: header.pop("classes"), "'classes'"),
+        (lambda header, _: header["rules"][0].update(method="exec"), "method"),
+        (lambda header, _: header["rules"][0]["arrays"][0].update(shape=[10**8, 10**8]), "declare"),
+        (lambda header, _: header["rules"][0]["arrays"][0].update(type="object"), "type"),
+        (lambda _, arrays: arrays["weights"].fill(np.nan), "'weights'"),
+        (lambda _, arrays: arrays["features"].fill(12), "'features'"),
+        (lambda _, arrays: arrays["roots"].fill(10**6), "'roots'"),
+        (lambda _, arrays: arrays["jumps"].fill(1), "'jumps'"),
+        (lambda _, arrays: arrays["jumps"].fill(0), "each leaf"),
+        (lambda _, arrays: arrays["template_classes"].fill(3), "'template_classes'"),
+    ],
+)
+def test_inconsistent_files_are_refused_before_memory_is_taken(path, change, cause):
+    rewrite(path, change)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=cause):
+        ccce.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 21
+
+
+@pytest.mark.parametrize("fault", [OSError("No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch, fault):
+    def fail(_):
+        raise fault
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(fault)):
+        ccce.FixedRule().fit(P, Y).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+def test_saving_keeps_permissions_and_links(path):
+    path.chmod(0o600)
+    link = path.with_name("current")
+    link.symlink_to(path)
+    ccce.FixedRule().fit(P, Y).save(link, {"new": True})
+    assert ccce.load(path).metadata == {"new": True}
+    assert path.stat().st_mode & 0o777 == 0o600
