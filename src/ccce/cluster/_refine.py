@@ -22,7 +22,7 @@ _LEAST_GAIN = 1e-3
 
 def _breathe_in(rows: Rows, centres: Matrix, depth: int, error: float, rng: np.random.Generator) -> Matrix:
     """Adds a twin beside each of the centres with the largest errors."""
-    errors, _ = nearest.worth(rows.X, rows.weights, centres)
+    errors, _ = nearest.errors_and_utilities(rows.X, rows.weights, centres)
     parents = centres[np.argsort(-errors)[:depth]]
     spread = (error / rows.mass / centres.shape[1]) ** 0.5
     return np.concatenate([centres, parents + 0.1 * spread * rng.standard_normal(parents.shape)])
@@ -30,7 +30,7 @@ def _breathe_in(rows: Rows, centres: Matrix, depth: int, error: float, rng: np.r
 
 def _breathe_out(rows: Rows, centres: Matrix, depth: int) -> Matrix:
     """Drops the centres whose loss costs least, but never one whose neighbour has gone: they share a job."""
-    _, utilities = nearest.worth(rows.X, rows.weights, centres)
+    _, utilities = nearest.errors_and_utilities(rows.X, rows.weights, centres)
     keep, spared = np.ones(len(centres), bool), set()
     gaps = np.empty(len(centres))
     for centre in np.argsort(utilities).tolist():

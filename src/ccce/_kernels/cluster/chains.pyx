@@ -4,10 +4,10 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from ccce._kernels.cluster.distances cimport allow_interrupt, fit_frame, prefetch_row, squared_distance
-from ccce._kernels.cluster.packed_centres cimport Table, append_centre
-from ccce._kernels.cluster.tile_search cimport TILE_ROWS, Search, open_tiles, search_tile
-from ccce._kernels.cluster.weighted_draws cimport Urn, draw_rows, next_uniform, open_urn, weigh_urn
+from ccce._kernels.cluster.distances cimport allow_interrupt, fit_scaling, prefetch_row, squared_distance
+from ccce._kernels.cluster.packed_centres cimport PackedCentres, append_centre
+from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, open_tiles, search_tile
+from ccce._kernels.cluster.weighted_draws cimport Sampler, draw_rows, next_uniform, open_sampler, weigh_all
 from ccce._kernels.common.lanes cimport FLANES
 from ccce._kernels.common.simd cimport real
 
@@ -19,7 +19,7 @@ cdef class Proposal:
     """Draws row i with probability q = w·(share·value / Σ w·value + (1 - share) / Σ w)."""
 
     cdef const real[:, ::1] X
-    cdef Urn by_weight, by_value
+    cdef Sampler by_weight, by_value
     cdef object buffers
     cdef double share, weight_total, even, slope
     cdef readonly double value_total
@@ -35,14 +35,14 @@ cdef class Proposal:
         self.X, self.weight_total = X, n
         self.buffers = (
             weights, values,
-            open_urn(&self.by_weight, n, NULL, weight_data),
-            open_urn(&self.by_value, n, value_data, weight_data),
+            open_sampler(&self.by_weight, n, NULL, weight_data),
+            open_sampler(&self.by_value, n, value_data, weight_data),
         )
         with nogil:
             if weight_data != NULL:
-                self.weight_total = weigh_urn(&self.by_weight)
+                self.weight_total = weigh_all(&self.by_weight)
             if value_data != NULL:
-                self.value_total = weigh_urn(&self.by_value)
+                self.value_total = weigh_all(&self.by_value)
         self.share = share if 1e-300 < self.value_total < INFINITY else 0
         self.even, self.slope = (1 - self.share) / self.weight_total, self.share / self.value_total
 
@@ -110,11 +110,11 @@ cdef class Proposal:
         cdef double state_ratio = 1, work = 0
         cdef double uniforms[TILE_ROWS]
         cdef bint certain
-        cdef Table table
-        cdef Search search
+        cdef PackedCentres table
+        cdef TileSearch search
         _buffer = open_tiles(&table, &search, k, d)
         with nogil:
-            fit_frame(&table.frame, &self.X[0, 0], self.X.shape[0])
+            fit_scaling(&table.scaling, &self.X[0, 0], self.X.shape[0])
             table.n_centres = 0
             while count < k and budget > 0:
                 while table.n_centres < count:

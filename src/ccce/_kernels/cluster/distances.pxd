@@ -14,16 +14,16 @@ cdef enum:
 
 
 # Packed rows are (x - origin) * scale, which float32 holds well whatever the data's offset and unit.
-cdef struct Frame:
+cdef struct Scaling:
     Py_ssize_t n_features
     real* origin  # zero-padded to whole float vectors
     real scale
 
 
 # Hands out aligned parts of one buffer. From address 0 it measures the buffer that a layout needs.
-cdef inline void* carve(size_t* cursor, size_t n_bytes) noexcept nogil:
-    cdef size_t start = (cursor[0] + 63) & ~(<size_t>63)
-    cursor[0] = start + n_bytes
+cdef inline void* allocate(size_t* arena, size_t n_bytes) noexcept nogil:
+    cdef size_t start = (arena[0] + 63) & ~(<size_t>63)
+    arena[0] = start + n_bytes
     return <void*>start
 
 
@@ -84,14 +84,14 @@ cdef inline void add_row(double* total, const real* row, double weight, Py_ssize
         dstore(total + f, dload(total + f) + factor * widen(row + f, n_features - f))
 
 
-cdef inline void carve_frame(Frame* frame, size_t* cursor, Py_ssize_t n_features) noexcept nogil:
-    frame.n_features = n_features
-    frame.origin = <real*>carve(cursor, round_up(n_features, FLANES) * sizeof(real))
+cdef inline void lay_out_scaling(Scaling* scaling, size_t* arena, Py_ssize_t n_features) noexcept nogil:
+    scaling.n_features = n_features
+    scaling.origin = <real*>allocate(arena, round_up(n_features, FLANES) * sizeof(real))
 
 
-cdef inline void fit_frame(Frame* frame, const real* points, Py_ssize_t n_points) noexcept nogil:
+cdef inline void fit_scaling(Scaling* scaling, const real* points, Py_ssize_t n_points) noexcept nogil:
     """Takes the origin and the unit from medians of a few points, which an outlier cannot drag away."""
-    cdef Py_ssize_t d = frame.n_features, f = 0, i, j, count = min(n_points, <Py_ssize_t>ORIGIN_SAMPLE)
+    cdef Py_ssize_t d = scaling.n_features, f = 0, i, j, count = min(n_points, <Py_ssize_t>ORIGIN_SAMPLE)
     cdef vec ordered[ORIGIN_SAMPLE]
     cdef vec value
     cdef double reach = 0
@@ -99,19 +99,19 @@ cdef inline void fit_frame(Frame* frame, const real* points, Py_ssize_t n_points
     cdef Py_ssize_t n_reaches = 0
     cdef int exponent, limit = 100 if sizeof(real) == 4 else 1000
     for i in range(d, round_up(d, FLANES)):
-        frame.origin[i] = 0
+        scaling.origin[i] = 0
     while f < d:
         for i in range(count):
             value = load_first(points + i * n_points // count * d + f, min(<Py_ssize_t>LANES, d - f))
             for j in range(i):
                 ordered[j], value = vmin(ordered[j], value), vmax(ordered[j], value)
             ordered[i] = value
-        store(frame.origin + f, ordered[count // 2])
+        store(scaling.origin + f, ordered[count // 2])
         f += LANES
     for i in range(count):
         reach = 0
         for f in range(d):
-            reach = max(reach, fabs(<double>points[i * n_points // count * d + f] - <double>frame.origin[f]))
+            reach = max(reach, fabs(<double>points[i * n_points // count * d + f] - <double>scaling.origin[f]))
         if reach > 0:
             for j in range(n_reaches):
                 reaches[j], reach = min(reaches[j], reach), max(reaches[j], reach)
@@ -121,16 +121,16 @@ cdef inline void fit_frame(Frame* frame, const real* points, Py_ssize_t n_points
         reach = reaches[(n_reaches - 1) // 2]
     else:
         for f in range(d):
-            reach = max(reach, fabs(frame.origin[f]))
+            reach = max(reach, fabs(scaling.origin[f]))
     frexp(reach if reach < INFINITY else 1, &exponent)
-    frame.scale = <real>ldexp(1, -max(-limit, min(limit, exponent)))
+    scaling.scale = <real>ldexp(1, -max(-limit, min(limit, exponent)))
 
 
-cdef inline fvec pack_row(const Frame* frame, const real* row, float* packed) noexcept nogil:
+cdef inline fvec pack_row(const Scaling* scaling, const real* row, float* packed) noexcept nogil:
     """Writes whole vectors. Returns lanes that sum to the squared norm."""
-    cdef Py_ssize_t f = 0, d = frame.n_features
-    cdef const real* origin = frame.origin
-    cdef real scale = frame.scale
+    cdef Py_ssize_t f = 0, d = scaling.n_features
+    cdef const real* origin = scaling.origin
+    cdef real scale = scaling.scale
     cdef fvec values, squares = fsplat(0)
     while f + FLANES <= d:
         values = narrow(row + f, origin + f, scale, FLANES)
@@ -145,15 +145,15 @@ cdef inline fvec pack_row(const Frame* frame, const real* row, float* packed) no
 
 
 cdef inline void pack_lanes(
-    const Frame* frame, const real** rows, const real** ahead, float* packed, Py_ssize_t stride
+    const Scaling* scaling, const real** rows, const real** ahead, float* packed, Py_ssize_t stride
 ) noexcept nogil:
     """Puts FLANES rows in lanes, feature f at packed[f * stride].
 
     The rows in `ahead`, if any, are fetched bit by bit meanwhile: all at once they would stall the core.
     """
-    cdef Py_ssize_t f = 0, i, left, d = frame.n_features
-    cdef const real* origin = frame.origin
-    cdef real scale = frame.scale
+    cdef Py_ssize_t f = 0, i, left, d = scaling.n_features
+    cdef const real* origin = scaling.origin
+    cdef real scale = scaling.scale
     cdef fvec square[FLANES]
     while f + FLANES <= d:
         for i in range(FLANES):

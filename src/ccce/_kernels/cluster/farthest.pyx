@@ -2,10 +2,10 @@
 
 from libc.math cimport sqrt
 
-from ccce._kernels.cluster.distances cimport fit_frame, squared_distance
-from ccce._kernels.cluster.packed_centres cimport STEP_CENTRES, Table, error_bounds, fill_table
+from ccce._kernels.cluster.distances cimport fit_scaling, squared_distance
+from ccce._kernels.cluster.packed_centres cimport STEP_CENTRES, PackedCentres, error_bounds, pack_centres
 from ccce._kernels.cluster.tile_search cimport (
-    STEP_SCORES, TILE_ROWS, TILE_VECTORS, Search, open_tiles, pack_tile, tile_scores,
+    STEP_SCORES, TILE_ROWS, TILE_VECTORS, TileSearch, open_tiles, pack_tile, tile_scores,
 )
 from ccce._kernels.common.lanes cimport FLANES, fless_bits, fload, fsplat, fvec
 from ccce._kernels.common.simd cimport real
@@ -21,8 +21,8 @@ def longest(
     cdef Py_ssize_t i, u, v, a, b, count, first, start = 0, d = X.shape[1], k = outer.shape[0]
     cdef Py_ssize_t best_a = X.shape[0], best_b = 0
     cdef const real[:, ::1] ends = np.asarray(X).take(outer, axis=0)
-    cdef Table table
-    cdef Search search
+    cdef PackedCentres table
+    cdef TileSearch search
     cdef fvec scores[STEP_SCORES]
     cdef fvec norms, scaled
     cdef fvec bars[TILE_VECTORS]
@@ -33,8 +33,8 @@ def longest(
 
     _buffer = open_tiles(&table, &search, k, d)
     with nogil:
-        fit_frame(&table.frame, &ends[0, 0], k)
-        fill_table(&table, &ends[0, 0])
+        fit_scaling(&table.scaling, &ends[0, 0], k)
+        pack_centres(&table, &ends[0, 0])
         while start < inner.shape[0]:
             least_radius = sqrt(best) * (1 - 1e-9) - inner_radii[start]
             if outer_radii[0] < least_radius:
@@ -44,7 +44,7 @@ def longest(
             for i in range(count):
                 search.rows[i] = &X[inner[start + i], 0]
             pack_tile(&table, &search, count, search.tile, 0)
-            scaled = fsplat(<float>min(best * table.frame.scale * table.frame.scale, 1e36))
+            scaled = fsplat(<float>min(best * table.scaling.scale * table.scaling.scale, 1e36))
             for v in range(TILE_VECTORS):
                 norms = fload(search.tile + v * FLANES)
                 bars[v] = fsplat(0.5) * (scaled - norms - error_bounds(&table, norms, scaled))

@@ -6,11 +6,11 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 
-from ccce._kernels.cluster.distances cimport carve, round_up, squared_distance
+from ccce._kernels.cluster.distances cimport allocate, round_up, squared_distance
 from ccce._kernels.cluster.packed_centres cimport (
-    Table, carve_floats, lower_bounds, pack_words, upper_bound, upper_bounds,
+    PackedCentres, allocate_floats, lower_bounds, pack_values, upper_bound, upper_bounds,
 )
-from ccce._kernels.cluster.tile_search cimport TILE_ROWS, Search
+from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch
 from ccce._kernels.common.lanes cimport (
     FLANES, count_bits, fleast, fless_bits, fload, fload_first, fmin, fsplat, fstore, fstore_first, fvec,
     fwhere_less, ivec, lowest_bit, pairs_dot, pairs_total, pairs_zero, transpose,
@@ -41,7 +41,7 @@ cdef struct Batch:
     Py_ssize_t count
     Py_ssize_t* rows
     float* floats
-    float* words
+    float* packed
     float* norms
     float* units
     float* least  # [row, group]: the least score outside the row's best panel
@@ -53,49 +53,49 @@ cdef struct Batch:
     int32_t* queue_lengths
 
 
-cdef inline void carve_groups(
-    Groups* groups, size_t* cursor, const Table* table, Py_ssize_t most_groups
+cdef inline void lay_out_groups(
+    Groups* groups, size_t* arena, const PackedCentres* table, Py_ssize_t most_groups
 ) noexcept nogil:
     groups.n_panels = round_up(table.n_centres, FLANES) // FLANES
     groups.panels_each = round_up(groups.n_panels, most_groups) // most_groups
     groups.count = round_up(groups.n_panels, groups.panels_each) // groups.panels_each
     groups.padded_count = round_up(groups.count, FLANES)
-    groups.group_of = <int32_t*>carve(cursor, table.n_centres * sizeof(int32_t))
-    groups.panels = <float*>carve(cursor, groups.n_panels * table.stride * FLANES * sizeof(float))
-    groups.half_norms = <float*>carve(cursor, groups.n_panels * FLANES * sizeof(float))
-    groups.units = <float*>carve(cursor, groups.n_panels * FLANES * sizeof(float))
-    groups.drift = <float*>carve(cursor, groups.padded_count * sizeof(float))
+    groups.group_of = <int32_t*>allocate(arena, table.n_centres * sizeof(int32_t))
+    groups.panels = <float*>allocate(arena, groups.n_panels * table.stride * FLANES * sizeof(float))
+    groups.half_norms = <float*>allocate(arena, groups.n_panels * FLANES * sizeof(float))
+    groups.units = <float*>allocate(arena, groups.n_panels * FLANES * sizeof(float))
+    groups.drift = <float*>allocate(arena, groups.padded_count * sizeof(float))
 
 
-cdef inline void carve_batch(
-    Batch* batch, size_t* cursor, const Table* table, const Groups* groups
+cdef inline void lay_out_batch(
+    Batch* batch, size_t* arena, const PackedCentres* table, const Groups* groups
 ) noexcept nogil:
     batch.count = 0
-    batch.rows = <Py_ssize_t*>carve(cursor, BATCH_ROWS * sizeof(Py_ssize_t))
-    batch.floats = carve_floats(cursor, table.frame.n_features)
-    batch.words = <float*>carve(cursor, BATCH_ROWS * table.stride * sizeof(float))
-    batch.units = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
-    batch.norms = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
-    batch.least = <float*>carve(cursor, BATCH_ROWS * groups.padded_count * sizeof(float))
-    batch.best = <float*>carve(cursor, BATCH_ROWS * sizeof(float))
-    batch.best_scores = <float*>carve(cursor, BATCH_ROWS * FLANES * sizeof(float))
-    batch.best_panel = <int32_t*>carve(cursor, BATCH_ROWS * sizeof(int32_t))
-    batch.best_group = <int32_t*>carve(cursor, BATCH_ROWS * sizeof(int32_t))
-    batch.queues = <uint8_t*>carve(cursor, groups.count * (BATCH_ROWS + PANEL_ROWS))
-    batch.queue_lengths = <int32_t*>carve(cursor, groups.count * sizeof(int32_t))
+    batch.rows = <Py_ssize_t*>allocate(arena, BATCH_ROWS * sizeof(Py_ssize_t))
+    batch.floats = allocate_floats(arena, table.scaling.n_features)
+    batch.packed = <float*>allocate(arena, BATCH_ROWS * table.stride * sizeof(float))
+    batch.units = <float*>allocate(arena, BATCH_ROWS * sizeof(float))
+    batch.norms = <float*>allocate(arena, BATCH_ROWS * sizeof(float))
+    batch.least = <float*>allocate(arena, BATCH_ROWS * groups.padded_count * sizeof(float))
+    batch.best = <float*>allocate(arena, BATCH_ROWS * sizeof(float))
+    batch.best_scores = <float*>allocate(arena, BATCH_ROWS * FLANES * sizeof(float))
+    batch.best_panel = <int32_t*>allocate(arena, BATCH_ROWS * sizeof(int32_t))
+    batch.best_group = <int32_t*>allocate(arena, BATCH_ROWS * sizeof(int32_t))
+    batch.queues = <uint8_t*>allocate(arena, groups.count * (BATCH_ROWS + PANEL_ROWS))
+    batch.queue_lengths = <int32_t*>allocate(arena, groups.count * sizeof(int32_t))
 
 
-cdef inline void fill_panels(Groups* groups, const Table* table) noexcept nogil:
+cdef inline void fill_panels(Groups* groups, const PackedCentres* table) noexcept nogil:
     cdef Py_ssize_t panel, lane, slot, f, k = table.n_centres
     cdef const float* centres[FLANES]
     cdef fvec square[FLANES]
     for panel in range(groups.n_panels):
         for lane in range(FLANES):
             slot = panel * FLANES + lane
-            centres[lane] = table.words + groups.members[min(slot, k - 1)] * table.stride
+            centres[lane] = table.packed + groups.members[min(slot, k - 1)] * table.stride
             groups.units[slot] = table.units[groups.members[min(slot, k - 1)]]
             groups.half_norms[slot] = table.half_norms[groups.members[slot]] if slot < k else INFINITY
-        for f in range(round_up(table.n_words, FLANES) // FLANES):
+        for f in range(round_up(table.packed_width, FLANES) // FLANES):
             for lane in range(FLANES):
                 square[lane] = fload(centres[lane] + f * FLANES)
             transpose(square)
@@ -125,7 +125,7 @@ cdef inline fvec with_drift(fvec lower, fvec drift) noexcept nogil:
 
 
 cdef inline void bounds_from_tile(
-    const Table* table, const Groups* groups, Search* search, Py_ssize_t count, float** lowers
+    const PackedCentres* table, const Groups* groups, TileSearch* search, Py_ssize_t count, float** lowers
 ) noexcept nogil:
     """Renews every group's bound for the rows of a tile that has just been searched."""
     cdef Py_ssize_t i, slot, group, first, start = 0, size = groups.panels_each * FLANES
@@ -154,7 +154,7 @@ cdef inline void bounds_from_tile(
 
 
 cdef inline void enqueue(
-    Batch* batch, const Table* table, const Groups* groups, const real* values, Py_ssize_t row, int32_t label,
+    Batch* batch, const PackedCentres* table, const Groups* groups, const real* values, Py_ssize_t row, int32_t label,
     const float* lower, float upper,
 ) noexcept nogil:
     """Packs a row, and queues it at its own group and at each one that is open."""
@@ -177,8 +177,8 @@ cdef inline void enqueue(
             lengths[group] += 1
         first += FLANES
     batch.rows[slot] = row
-    batch.norms[slot] = pack_words(
-        table, values, batch.floats, batch.words + slot * table.stride, batch.units + slot
+    batch.norms[slot] = pack_values(
+        table, values, batch.floats, batch.packed + slot * table.stride, batch.units + slot
     )
     batch.best[slot], batch.best_panel[slot], batch.best_group[slot] = INFINITY, 0, <int32_t>own
     fstore(batch.best_scores + slot * FLANES, fsplat(INFINITY))
@@ -186,7 +186,7 @@ cdef inline void enqueue(
 
 
 cdef inline void scan_panel(
-    Batch* batch, const Table* table, const Groups* groups, Py_ssize_t group, Py_ssize_t panel
+    Batch* batch, const PackedCentres* table, const Groups* groups, Py_ssize_t group, Py_ssize_t panel
 ) noexcept nogil:
     cdef const uint8_t* queue = batch.queues + group * (BATCH_ROWS + PANEL_ROWS)
     cdef const float* centres = groups.panels + panel * table.stride * FLANES
@@ -200,11 +200,11 @@ cdef inline void scan_panel(
     cdef fvec values
     while left > 0:
         for u in range(PANEL_ROWS):
-            rows[u] = batch.words + queue[u if u < left else 0] * stride
-        if table.paired:
+            rows[u] = batch.packed + queue[u if u < left else 0] * stride
+        if table.quantised:
             for u in range(PANEL_ROWS):
                 dots[u] = pairs_zero()
-            for f in range(table.n_words):
+            for f in range(table.packed_width):
                 values = fload(centres + f * FLANES)
                 for u in range(PANEL_ROWS):
                     dots[u] += pairs_dot(values, rows[u] + f)
@@ -215,7 +215,7 @@ cdef inline void scan_panel(
         else:
             for u in range(PANEL_ROWS):
                 scores[u] = fload(groups.half_norms + panel * FLANES)
-            for f in range(table.n_words):
+            for f in range(table.packed_width):
                 values = fload(centres + f * FLANES)
                 for u in range(PANEL_ROWS):
                     scores[u] -= values * fsplat(rows[u][f])
@@ -236,14 +236,14 @@ cdef inline void scan_panel(
         left -= PANEL_ROWS
 
 
-cdef inline void scan_queues(Batch* batch, const Table* table, const Groups* groups) noexcept nogil:
+cdef inline void scan_queues(Batch* batch, const PackedCentres* table, const Groups* groups) noexcept nogil:
     cdef Py_ssize_t panel
     for panel in range(groups.n_panels):
         scan_panel(batch, table, groups, panel // groups.panels_each, panel)
 
 
 cdef inline int32_t resolve(
-    const Batch* batch, const Table* table, const Groups* groups, Py_ssize_t slot, const real* row,
+    const Batch* batch, const PackedCentres* table, const Groups* groups, Py_ssize_t slot, const real* row,
     float* lower, float* upper,
 ) noexcept nogil:
     """A scanned row's label, or -1 if it has no finite distance. Renews its bounds."""
@@ -284,9 +284,9 @@ cdef inline int32_t resolve(
 
 
 cdef inline int32_t settle_in_groups(
-    const Table* table, const Groups* groups, const real* row, const float* lower, float* upper
+    const PackedCentres* table, const Groups* groups, const real* row, const float* lower, float* upper
 ) noexcept nogil:
-    cdef Py_ssize_t group, slot, size = groups.panels_each * FLANES, d = table.frame.n_features
+    cdef Py_ssize_t group, slot, size = groups.panels_each * FLANES, d = table.scaling.n_features
     cdef int32_t centre, label = -1
     cdef double distance, best = INFINITY
     for group in range(groups.count):

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-class Greedy:
+class GreedySeeding:
     count: int
     n_blocks: int
     shift: int

@@ -9,20 +9,20 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from ccce._kernels.cluster.distances cimport (
-    allow_interrupt, carve, fit_frame, prefetch_row, round_up, squared_distance,
+    allocate, allow_interrupt, fit_scaling, prefetch_row, round_up, squared_distance,
 )
 from ccce._kernels.cluster.packed_centres cimport (
-    STEP_CENTRES, Table, append_centre, carve_table, error_bounds,
+    STEP_CENTRES, PackedCentres, append_centre, error_bounds, lay_out_centres,
 )
 from ccce._kernels.cluster.tile_search cimport (
-    STEP_SCORES, TILE_ROWS, TILE_VECTORS, Search, carve_search, pack_tile, tile_floats, tile_scores,
+    STEP_SCORES, TILE_ROWS, TILE_VECTORS, TileSearch, lay_out_search, pack_tile, tile_floats, tile_scores,
 )
-from ccce._kernels.cluster.weighted_draws cimport Urn, draw_row, next_uniform, open_urn, weigh_urn
+from ccce._kernels.cluster.weighted_draws cimport Sampler, draw_row, next_uniform, open_sampler, weigh_all
 from ccce._kernels.common.lanes cimport (
     FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fsum, fvec, fwhere_less, lowest_bit,
 )
 from ccce._kernels.common.simd cimport real
-from ccce._kernels.common.thread_team cimport Team, assist, carve_team, dismiss, lead_round, read
+from ccce._kernels.common.thread_team cimport Team, assist, lay_out_team, dismiss, lead_round, read
 
 import numpy as np
 
@@ -36,7 +36,7 @@ cdef float SLACK = 0.05
 
 
 @cython.final
-cdef class Greedy:
+cdef class GreedySeeding:
     """Extends chosen[:count]. Packed tiles are kept if they fit in `spare_bytes`. Threads may `assist`."""
 
     cdef const real[:, ::1] X
@@ -48,13 +48,13 @@ cdef class Greedy:
     cdef Py_ssize_t n, d, block_rows, n_trials, absorbed, scratch_bytes
     cdef bint keeps_tiles, weighted, exact
     cdef uint64_t random_state
-    cdef Urn urn  # of tiles
+    cdef Sampler sampler  # of tiles
     cdef Team team
-    cdef Table table  # the seed being taken in, then the trials
+    cdef PackedCentres table  # the seed being taken in, then the trials
     cdef real* candidates
     cdef Py_ssize_t* trials
     cdef float* tiles
-    cdef float* closest  # [row], in the frame's unit
+    cdef float* closest  # [row], in the scaling's unit
     cdef float* packed_weights
     cdef double* gains  # [block, candidate]
 
@@ -62,8 +62,8 @@ cdef class Greedy:
         self, const real[:, ::1] X, const double[::1] weights, Py_ssize_t[::1] chosen, Py_ssize_t count,
         Py_ssize_t n_trials, Py_ssize_t block_rows, size_t spare_bytes, uint64_t seed,
     ):
-        cdef Search search
-        cdef size_t cursor = 0
+        cdef TileSearch search
+        cdef size_t arena = 0
         self.X, self.weights, self.chosen, self.count, self.random_state = X, weights, chosen, count, seed
         self.n, self.d, self.n_trials, self.weighted = X.shape[0], X.shape[1], n_trials, weights is not None
         if min(self.n, self.d, count, n_trials, block_rows) < 1 or (self.weighted and len(weights) != self.n):
@@ -75,26 +75,26 @@ cdef class Greedy:
         self.tile_masses = np.empty(round_up(self.n, TILE_ROWS) // TILE_ROWS)
         cdef unsigned char[::1] arena = np.empty(self.lay_out(0, spare_bytes) + 64, np.uint8)
         self.lay_out(<size_t>&arena[0], spare_bytes)
-        self.buffers = arena, open_urn(&self.urn, self.tile_masses.shape[0], &self.tile_masses[0], NULL)
-        carve_search(&search, &cursor, &self.table)
-        self.scratch_bytes = cursor + 64
-        fit_frame(&self.table.frame, &X[0, 0], self.n)
+        self.buffers = arena, open_sampler(&self.sampler, self.tile_masses.shape[0], &self.tile_masses[0], NULL)
+        lay_out_search(&search, &arena, &self.table)
+        self.scratch_bytes = arena + 64
+        fit_scaling(&self.table.scaling, &X[0, 0], self.n)
 
-    cdef size_t lay_out(self, size_t cursor, size_t spare_bytes) noexcept:
+    cdef size_t lay_out(self, size_t arena, size_t spare_bytes) noexcept:
         cdef Py_ssize_t n_tiles = self.tile_masses.shape[0], n_candidates = self.n_trials + 1
-        carve_team(&self.team, &cursor, <void*>self, self.n_blocks)
-        carve_table(&self.table, &cursor, n_candidates, self.d, self.d > MOST_FLOAT_FEATURES)
+        lay_out_team(&self.team, &arena, <void*>self, self.n_blocks)
+        lay_out_centres(&self.table, &arena, n_candidates, self.d, self.d > MOST_FLOAT_FEATURES)
         cdef size_t tile_bytes = n_tiles * tile_floats(&self.table) * sizeof(float)
         self.keeps_tiles = tile_bytes <= spare_bytes
-        self.tiles = <float*>carve(&cursor, tile_bytes * self.keeps_tiles)
-        self.candidates = <real*>carve(&cursor, n_candidates * self.d * sizeof(real))
-        self.trials = <Py_ssize_t*>carve(&cursor, n_candidates * sizeof(Py_ssize_t))
-        self.closest = <float*>carve(&cursor, n_tiles * TILE_ROWS * sizeof(float))
-        self.packed_weights = <float*>carve(&cursor, self.weighted * n_tiles * TILE_ROWS * sizeof(float))
-        self.gains = <double*>carve(&cursor, self.n_blocks * round_up(n_candidates, 16) * sizeof(double))
-        return cursor
+        self.tiles = <float*>allocate(&arena, tile_bytes * self.keeps_tiles)
+        self.candidates = <real*>allocate(&arena, n_candidates * self.d * sizeof(real))
+        self.trials = <Py_ssize_t*>allocate(&arena, n_candidates * sizeof(Py_ssize_t))
+        self.closest = <float*>allocate(&arena, n_tiles * TILE_ROWS * sizeof(float))
+        self.packed_weights = <float*>allocate(&arena, self.weighted * n_tiles * TILE_ROWS * sizeof(float))
+        self.gains = <double*>allocate(&arena, self.n_blocks * round_up(n_candidates, 16) * sizeof(double))
+        return arena
 
-    cdef inline float* tile_at(self, Search* search, Py_ssize_t start) noexcept nogil:
+    cdef inline float* tile_at(self, TileSearch* search, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, self.n - start)
         cdef float* tile = search.tile
         if self.keeps_tiles:
@@ -115,7 +115,7 @@ cdef class Greedy:
         return tile
 
     cdef inline float distance(self, Py_ssize_t row, const real* point) noexcept nogil:
-        cdef double scale = self.table.frame.scale
+        cdef double scale = self.table.scaling.scale
         return <float>(squared_distance(&self.X[row, 0], point, self.d) * scale * scale)
 
     cdef inline void absorb_exactly(self, Py_ssize_t first, uint64_t bits) noexcept nogil:
@@ -140,14 +140,14 @@ cdef class Greedy:
         return gain
 
     cdef int weigh_block(self, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
-        cdef Table table = self.table
+        cdef PackedCentres table = self.table
         cdef Py_ssize_t u, v, first, size = tile_floats(&table)
         cdef Py_ssize_t start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
         cdef double* gains = self.gains + block * round_up(self.n_trials + 1, 16)
         cdef float* closest = self.closest
         cdef const float* tile
         cdef bint fetches = self.keeps_tiles and self.absorbed and size <= 128 * TILE_ROWS
-        cdef Search search
+        cdef TileSearch search
         cdef fvec scores[STEP_SCORES]
         cdef fvec weights[TILE_VECTORS]
         cdef fvec even[TILE_VECTORS]  # the score at which a trial saves nothing
@@ -155,7 +155,7 @@ cdef class Greedy:
         cdef fvec old, new, norms, error, mass, saved
         cdef fvec slack = fsplat(SLACK), trusted = fsplat(0 if self.exact else SLACK)
         cdef uint64_t bits, rough  # lanes that the packing is too coarse for
-        carve_search(&search, &scratch, &table)
+        lay_out_search(&search, &scratch, &table)
         cdef fvec* savings = <fvec*>search.scores
         for u in range(round_up(table.n_centres, STEP_CENTRES)):
             gains[u], savings[u] = 0, fsplat(0)
@@ -217,7 +217,7 @@ cdef class Greedy:
         cdef Py_ssize_t _, i, j, row, start
         cdef double bar, passed, target
         for _ in range(MOST_REJECTIONS):
-            start = row = draw_row(&self.urn, next_uniform(&self.random_state)) * TILE_ROWS
+            start = row = draw_row(&self.sampler, next_uniform(&self.random_state)) * TILE_ROWS
             passed, target = 0, next_uniform(&self.random_state) * self.tile_masses[start // TILE_ROWS]
             for i in range(start, min(start + TILE_ROWS, self.n) - 1):
                 passed += self.closest[i] * self.packed_weights[i] if self.weighted else self.closest[i]
@@ -272,7 +272,7 @@ cdef class Greedy:
         cdef bint drawn
         with nogil:
             while self.count < self.chosen.shape[0]:
-                if self.absorbed and not 0 < weigh_urn(&self.urn) < INFINITY:
+                if self.absorbed and not 0 < weigh_all(&self.sampler) < INFINITY:
                     break
                 self.table.n_centres = 0
                 newest = self.chosen[min(self.absorbed, self.count - 1)]
@@ -288,4 +288,4 @@ cdef class Greedy:
 
 
 cdef int weigh_task(void* owner, Py_ssize_t block, size_t scratch, double* work) except -1 nogil:
-    return (<Greedy>owner).weigh_block(block, scratch, work)
+    return (<GreedySeeding>owner).weigh_block(block, scratch, work)

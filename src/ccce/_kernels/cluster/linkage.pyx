@@ -17,7 +17,7 @@ import numpy as np
 cdef double TIE = 1e-12
 
 cdef enum:
-    SHELF = 128  # signatures that share one running maximum
+    BUCKET = 128  # signatures that share one running maximum
 
 
 def find_signatures(const int32_t[:, ::1] table, const Py_ssize_t[::1] rows=None):
@@ -186,17 +186,17 @@ cdef class Linkage:
         pairs, heights = np.empty((self.count - 1, 2), np.int32), np.empty(self.count - 1)
         cdef int32_t[:, ::1] pair_view = pairs
         cdef double[::1] height_view = heights, scores = self.scores
-        # Each signature's greatest similarity to the tree (-1 once inside), and the greatest on each shelf.
-        cdef double[::1] links = np.zeros(self.count), shelves = np.zeros((self.count + SHELF - 1) // SHELF)
+        # Each signature's greatest similarity to the tree (-1 once inside), and the greatest on each bucket.
+        cdef double[::1] links = np.zeros(self.count), buckets = np.zeros((self.count + BUCKET - 1) // BUCKET)
         cdef int32_t[::1] anchors = np.zeros(self.count, np.int32)
-        cdef Py_ssize_t done, i, position, shelf, visited
+        cdef Py_ssize_t done, i, position, bucket, visited
         cdef int32_t node, label, other, newest = 0
         with nogil:
             for done in range(self.count - 1):
-                links[newest], shelf, visited = -1, newest // SHELF, shelves.shape[0]
-                shelves[shelf] = -1
-                for i in range(shelf * SHELF, min((shelf + 1) * SHELF, self.count)):
-                    shelves[shelf] = max(shelves[shelf], links[i])
+                links[newest], bucket, visited = -1, newest // BUCKET, buckets.shape[0]
+                buckets[bucket] = -1
+                for i in range(bucket * BUCKET, min((bucket + 1) * BUCKET, self.count)):
+                    buckets[bucket] = max(buckets[bucket], links[i])
                 node = self.heads[newest]
                 while node >= 0:
                     self.drop(node)
@@ -207,13 +207,13 @@ cdef class Linkage:
                         scores[other] += self.label_weights[label]
                         if scores[other] > links[other] + TIE:
                             links[other], anchors[other] = scores[other], newest
-                            shelves[other // SHELF] = max(shelves[other // SHELF], scores[other])
+                            buckets[other // BUCKET] = max(buckets[other // BUCKET], scores[other])
                 self.clear_scores(newest, visited)
-                for i in range(shelves.shape[0]):
-                    if shelves[i] > shelves[shelf] + TIE:
-                        shelf = i
-                newest = <int32_t>(shelf * SHELF)
-                while links[newest] < shelves[shelf] - TIE:
+                for i in range(buckets.shape[0]):
+                    if buckets[i] > buckets[bucket] + TIE:
+                        bucket = i
+                newest = <int32_t>(bucket * BUCKET)
+                while links[newest] < buckets[bucket] - TIE:
                     newest += 1
                 pair_view[done, 0], pair_view[done, 1] = anchors[newest], newest
                 height_view[done] = 1 - links[newest]

@@ -7,17 +7,19 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from ccce._kernels.cluster.distances cimport (
-    add_row, allow_interrupt, carve, fit_frame, prefetch_row, round_up,
+    add_row, allocate, allow_interrupt, fit_scaling, prefetch_row, round_up,
 )
 from ccce._kernels.cluster.group_bounds cimport (
-    BATCH_ROWS, Batch, Groups, bounds_from_tile, carve_batch, carve_groups, count_open, enqueue, fill_panels,
-    resolve, scan_queues,
+    BATCH_ROWS, Batch, Groups, bounds_from_tile, count_open, enqueue, fill_panels, lay_out_batch,
+    lay_out_groups, resolve, scan_queues,
 )
-from ccce._kernels.cluster.packed_centres cimport Table, carve_table, fill_table, pairs_pay, set_pairing
-from ccce._kernels.cluster.tile_search cimport TILE_ROWS, Search, carve_search, search_tile
+from ccce._kernels.cluster.packed_centres cimport (
+    PackedCentres, lay_out_centres, pack_centres, quantising_pays, set_quantised,
+)
+from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, lay_out_search, search_tile
 from ccce._kernels.common.lanes cimport DLANES, FLANES
 from ccce._kernels.common.simd cimport real
-from ccce._kernels.common.thread_team cimport Team, add, assist, carve_team, dismiss, lead_round, read
+from ccce._kernels.common.thread_team cimport Team, add, assist, lay_out_team, dismiss, lead_round, read
 
 import numpy as np
 
@@ -50,16 +52,16 @@ cdef class Lloyd:
     cdef bint grouped, weighted
     cdef Py_ssize_t n, d, k, block_rows, width, scratch_bytes
     cdef Py_ssize_t most_open  # rows with more open groups are searched in a tile
-    cdef long long pairing_loss  # in this iteration
+    cdef long long quantising_loss  # in this iteration
     cdef Team team
-    cdef Table table
+    cdef PackedCentres table
     cdef Groups groups
     # A sum is `width` doubles: the weighted rows, padding, their mass, and their count.
     cdef double* changes  # [block, centre, width] since the last update
     cdef unsigned char* touched  # [block, centre]
     cdef double* sums  # [centre, width]
     cdef double* peaks  # [centre, 2]: the largest coordinate and mass that its sum has held
-    cdef double* steps  # [centre]: the last move, in the frame's unit
+    cdef double* steps  # [centre]: the last move, in the scaling's unit
     cdef float* drift  # [centre]: what its rows' bounds have lost, summed over iterations
     cdef float* bounds  # [row]: lower - upper + drift, or with groups upper - drift
     cdef float* lower  # [row, group]
@@ -69,9 +71,9 @@ cdef class Lloyd:
         const int32_t[::1] members=None, Py_ssize_t most_groups=1, double sparse_share=0,
     ):
         cdef Py_ssize_t slot
-        cdef size_t cursor = 0
+        cdef size_t arena = 0
         cdef Batch batch
-        cdef Search search
+        cdef TileSearch search
         self.X, self.weights, self.centres, self.members = X, weights, centres, members
         self.n, self.d, self.k = X.shape[0], X.shape[1], centres.shape[0]
         self.weighted, self.grouped = weights is not None, members is not None
@@ -87,38 +89,38 @@ cdef class Lloyd:
         self.arena = np.zeros(self.lay_out(0, most_groups) + 64, np.uint8)
         self.lay_out(<size_t>&self.arena[0], most_groups)
         if self.grouped:
-            carve_batch(&batch, &cursor, &self.table, &self.groups)
+            lay_out_batch(&batch, &arena, &self.table, &self.groups)
             self.groups.members = &members[0]
             for slot in range(self.k):
                 self.groups.group_of[members[slot]] = <int32_t>(slot // (self.groups.panels_each * FLANES))
             self.most_open = <Py_ssize_t>(sparse_share * self.groups.count)
-        carve_search(&search, &cursor, &self.table)
-        self.scratch_bytes = cursor + 64
-        fit_frame(&self.table.frame, &centres[0, 0], self.k)
+        lay_out_search(&search, &arena, &self.table)
+        self.scratch_bytes = arena + 64
+        fit_scaling(&self.table.scaling, &centres[0, 0], self.k)
         self.pack_centres()
 
-    cdef size_t lay_out(self, size_t cursor, Py_ssize_t most_groups) noexcept:
-        carve_table(&self.table, &cursor, self.k, self.d, pairs_pay(self.k, self.d))
-        carve_team(&self.team, &cursor, <void*>self, self.n_blocks)
-        self.changes = <double*>carve(&cursor, self.n_blocks * self.k * self.width * sizeof(double))
-        self.touched = <unsigned char*>carve(&cursor, self.n_blocks * round_up(self.k, 64))
-        self.sums = <double*>carve(&cursor, self.k * self.width * sizeof(double))
-        self.peaks = <double*>carve(&cursor, 2 * self.k * sizeof(double))
-        self.steps = <double*>carve(&cursor, self.k * sizeof(double))
+    cdef size_t lay_out(self, size_t arena, Py_ssize_t most_groups) noexcept:
+        lay_out_centres(&self.table, &arena, self.k, self.d, quantising_pays(self.k, self.d))
+        lay_out_team(&self.team, &arena, <void*>self, self.n_blocks)
+        self.changes = <double*>allocate(&arena, self.n_blocks * self.k * self.width * sizeof(double))
+        self.touched = <unsigned char*>allocate(&arena, self.n_blocks * round_up(self.k, 64))
+        self.sums = <double*>allocate(&arena, self.k * self.width * sizeof(double))
+        self.peaks = <double*>allocate(&arena, 2 * self.k * sizeof(double))
+        self.steps = <double*>allocate(&arena, self.k * sizeof(double))
         # Index -1, the label of a row not yet assigned, holds 0 like the row's bound: the test fails.
-        self.drift = <float*>carve(&cursor, (self.k + 1) * sizeof(float)) + 1
-        self.bounds = <float*>carve(&cursor, self.n * sizeof(float))
+        self.drift = <float*>allocate(&arena, (self.k + 1) * sizeof(float)) + 1
+        self.bounds = <float*>allocate(&arena, self.n * sizeof(float))
         if self.grouped:
-            carve_groups(&self.groups, &cursor, &self.table, most_groups)
-            self.lower = <float*>carve(&cursor, self.n * self.groups.count * sizeof(float))
-        return cursor
+            lay_out_groups(&self.groups, &arena, &self.table, most_groups)
+            self.lower = <float*>allocate(&arena, self.n * self.groups.count * sizeof(float))
+        return arena
 
     cdef void pack_centres(self) noexcept nogil:
         # Where one wide feature dwarfs the others, 16 bits leave too many close calls.
-        if self.pairing_loss > 0:
-            set_pairing(&self.table, False)
-        self.pairing_loss = 0
-        fill_table(&self.table, &self.centres[0, 0])
+        if self.quantising_loss > 0:
+            set_quantised(&self.table, False)
+        self.quantising_loss = 0
+        pack_centres(&self.table, &self.centres[0, 0])
         if self.grouped:
             fill_panels(&self.groups, &self.table)
 
@@ -152,11 +154,11 @@ cdef class Lloyd:
         cdef const float* drift = self.drift
         cdef int32_t changed[TILE_ROWS]
         cdef float* lowers[TILE_ROWS]
-        cdef Search search
+        cdef TileSearch search
         cdef Py_ssize_t i, count, n_changed, first = 0, d = self.d
         cdef float lower
 
-        carve_search(&search, &scratch, &self.table)
+        lay_out_search(&search, &scratch, &self.table)
         search.looks_ahead = d > 4 and self.n * d * sizeof(real) > CACHED_BYTES
         while first < n_doubtful:
             count = min(<Py_ssize_t>TILE_ROWS, n_doubtful - first)
@@ -183,9 +185,9 @@ cdef class Lloyd:
             for i in range(n_changed):
                 self.move(block, start + doubtful[first + changed[i]], search.labels[changed[i]])
             first += count
-        if self.table.paired:
+        if self.table.quantised:
             # In cycles: what the close calls cost, less what the pairs saved.
-            add(&self.pairing_loss, search.n_settled * (self.k + d + 150) - n_doubtful * self.k * d // 80)
+            add(&self.quantising_loss, search.n_close_calls * (self.k + d + 150) - n_doubtful * self.k * d // 80)
 
     cdef void sweep_rows(
         self, Py_ssize_t block, Py_ssize_t start, Py_ssize_t stop, size_t scratch
@@ -213,7 +215,7 @@ cdef class Lloyd:
             n_dense += n_open > self.most_open
             n_sparse += (n_open > 0) & (n_open <= self.most_open)
         self.search_rows(block, start, dense, n_dense, scratch)
-        carve_batch(&batch, &scratch, &self.table, &self.groups)
+        lay_out_batch(&batch, &scratch, &self.table, &self.groups)
         for i in range(n_sparse):
             if i + 4 < n_sparse:
                 prefetch_row(&self.X[start + sparse[i + 4], 0], self.d)
@@ -341,7 +343,7 @@ cdef class Lloyd:
                     squared += gap * gap
                     self.centres[j, f] = mean
                 self.movement += squared
-                self.steps[j] = sqrt(squared) * self.table.frame.scale
+                self.steps[j] = sqrt(squared) * self.table.scaling.scale
         self.failed |= not self.movement < INFINITY
         if self.grouped:
             self.drift_groups()
@@ -386,7 +388,7 @@ cdef class Lloyd:
             self.move_centres()
 
     def iterate(self, Py_ssize_t most, double tolerance):
-        """Iterates until the centres settle, or a cluster is empty: then call `refill`. Returns how often."""
+        """Iterates until the centres decide_exactly, or a cluster is empty: then call `refill`. Returns how often."""
         cdef unsigned char[::1] scratch = np.empty(self.scratch_bytes, np.uint8)
         cdef Py_ssize_t done = 0
         cdef double work = 0

@@ -3,9 +3,9 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from ccce._kernels.cluster.distances cimport fit_frame, squared_distance
-from ccce._kernels.cluster.packed_centres cimport Table, fill_table
-from ccce._kernels.cluster.tile_search cimport TILE_ROWS, Search, lay_out_tiles, search_tile
+from ccce._kernels.cluster.distances cimport fit_scaling, squared_distance
+from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres
+from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, lay_out_tiles, search_tile
 from ccce._kernels.common.simd cimport real
 
 import numpy as np
@@ -17,24 +17,24 @@ cdef enum:
 
 
 cdef size_t work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
-    cdef Table table
-    cdef Search search
+    cdef PackedCentres table
+    cdef TileSearch search
     return lay_out_tiles(&table, &search, 0, n_centres, n_features) + 64
 
 
 cdef void open_search(
-    Table* table, Search* search, void* work, const real* centres, Py_ssize_t k, Py_ssize_t d
+    PackedCentres* table, TileSearch* search, void* work, const real* centres, Py_ssize_t k, Py_ssize_t d
 ) noexcept nogil:
     lay_out_tiles(table, search, <size_t>work, k, d)
-    fit_frame(&table.frame, centres, k)
-    fill_table(table, centres)
+    fit_scaling(&table.scaling, centres, k)
+    pack_centres(table, centres)
 
 
 cdef Py_ssize_t search_next(
-    const Table* table, Search* search, const real* rows, Py_ssize_t left
+    const PackedCentres* table, TileSearch* search, const real* rows, Py_ssize_t left
 ) noexcept nogil:
     """Searches one tile. Returns how many rows that was, or 0 if one has no finite distance."""
-    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.frame.n_features
+    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.scaling.n_features
     for i in range(count):
         search.rows[i] = rows + i * d
     search.looks_ahead = d > 4 and left >= 2 * TILE_ROWS
@@ -70,8 +70,8 @@ cdef int nearest_centres(
 ) noexcept nogil:
     """Returns 1 if a value is not finite or a wanted distance overflows. `squared_distances` may be NULL."""
     cdef Py_ssize_t i, count, start = 0, d = n_features
-    cdef Table table
-    cdef Search search
+    cdef PackedCentres table
+    cdef TileSearch search
     if n_centres < 1:
         return 1
     if n_rows < FEWEST_PACKED_ROWS or n_centres > MOST_PACKED_CENTRES:
@@ -126,14 +126,14 @@ def label(const real[:, ::1] X, const real[:, ::1] centres, int32_t[::1] labels)
     return status == 0
 
 
-def worth(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] centres):
+def errors_and_utilities(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] centres):
     """Per centre, roughly and in a unit of its own: its rows' squared error, and what losing it would add."""
     cdef Py_ssize_t i, count = 1, start = 0, k = centres.shape[0], d = X.shape[1]
     cdef unsigned char[::1] work = np.empty(work_size(k, d), np.uint8)
     result = np.zeros((2, k))
     cdef double[:, ::1] totals = result
-    cdef Table table
-    cdef Search search
+    cdef PackedCentres table
+    cdef TileSearch search
     cdef double weight, error
     cdef bint weighted = weights is not None
     with nogil:
@@ -143,7 +143,7 @@ def worth(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] ce
             for i in range(count):
                 weight = weights[start + i] if weighted else 1
                 error = squared_distance(search.rows[i], &centres[search.labels[i], 0], d)
-                error = error * table.frame.scale * table.frame.scale
+                error = error * table.scaling.scale * table.scaling.scale
                 totals[0, search.labels[i]] += weight * error
                 totals[1, search.labels[i]] += weight * (<double>search.lower[i] * search.lower[i] - error)
             start += count

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-class Potential:
+class SeedDistances:
     closest: NDArray[np.float64]
     count: int
     absorbed: int

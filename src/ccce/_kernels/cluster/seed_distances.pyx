@@ -5,12 +5,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
 from ccce._kernels.cluster.distances cimport (
-    allow_interrupt, fit_frame, prefetch_row, round_up, squared_distance,
+    allow_interrupt, fit_scaling, prefetch_row, round_up, squared_distance,
 )
-from ccce._kernels.cluster.packed_centres cimport Table, fill_table
-from ccce._kernels.cluster.tile_search cimport TILE_ROWS, Search, open_tiles, search_tile
+from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres
+from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, open_tiles, search_tile
 from ccce._kernels.cluster.weighted_draws cimport (
-    CHUNK_ROWS, Urn, draw_row, next_uniform, open_urn, total_urn, weigh_chunk,
+    CHUNK_ROWS, Sampler, accumulate, draw_row, next_uniform, open_sampler, weigh_chunk,
 )
 from ccce._kernels.common.simd cimport real
 
@@ -23,7 +23,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Potential:
+cdef class SeedDistances:
     """The first `count` of `chosen` are seeds, and `closest` covers the first `absorbed` of those.
 
     Threads may call `absorb` on different blocks at once.
@@ -43,7 +43,7 @@ cdef class Potential:
     cdef Py_ssize_t n, d, block_rows
     cdef bint cancelled
     cdef uint64_t random_state
-    cdef Urn urn
+    cdef Sampler sampler
 
     def __init__(
         self, const real[:, ::1] X, const double[::1] weights, Py_ssize_t[::1] chosen, Py_ssize_t count,
@@ -57,8 +57,8 @@ cdef class Potential:
         self.n_blocks = round_up(self.n, self.block_rows) // self.block_rows
         self.closest_view = self.closest = np.empty(self.n)
         self.owners, self.limits = np.empty(self.n, np.int32), np.zeros(chosen.shape[0])
-        self.buffers = weights, open_urn(
-            &self.urn, self.n, &self.closest_view[0], &weights[0] if weights is not None else NULL
+        self.buffers = weights, open_sampler(
+            &self.sampler, self.n, &self.closest_view[0], &weights[0] if weights is not None else NULL
         )
 
     def begin_absorbing(self):
@@ -82,7 +82,7 @@ cdef class Potential:
         self.closest_view[row] = min(old, distance)
 
     cdef void sweep(
-        self, const Table* table, Search* search, Py_ssize_t start, Py_ssize_t stop
+        self, const PackedCentres* table, TileSearch* search, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef Py_ssize_t rows[SWEEP_ROWS]
         cdef Py_ssize_t i, seed, count, first = 0, kept = 0, d = self.d
@@ -113,18 +113,18 @@ cdef class Potential:
                         self.offer(rows[first + i], search.labels[i])
             first += count
         for i in range(start // CHUNK_ROWS, round_up(stop, CHUNK_ROWS) // CHUNK_ROWS):
-            weigh_chunk(&self.urn, i)
+            weigh_chunk(&self.sampler, i)
 
     def absorb(self, Py_ssize_t block):
         cdef Py_ssize_t start = block * self.block_rows, stop = min(start + self.block_rows, self.n)
-        cdef Table table
-        cdef Search search
+        cdef PackedCentres table
+        cdef TileSearch search
         cdef double work = 0
         _buffer = open_tiles(&table, &search, self.pending.shape[0], self.d)
         try:
             with nogil:
-                fit_frame(&table.frame, &self.pending[0, 0], table.n_centres)
-                fill_table(&table, &self.pending[0, 0])
+                fit_scaling(&table.scaling, &self.pending[0, 0], table.n_centres)
+                pack_centres(&table, &self.pending[0, 0])
                 while start < stop and not self.cancelled:
                     self.sweep(&table, &search, start, min(start + SWEEP_ROWS, stop))
                     allow_interrupt(&work, <double>SWEEP_ROWS * (table.n_centres + 16) * (self.d + 8))
@@ -134,7 +134,7 @@ cdef class Potential:
             raise
 
     def finish(self):
-        self.absorbed, self.total = self.count, total_urn(&self.urn)
+        self.absorbed, self.total = self.count, accumulate(&self.sampler)
 
     def draw_ahead(self, double budget, Py_ssize_t most):
         """Up to `most` plain k-means++ steps by rejection from the stale `closest`, which is exact.
@@ -146,7 +146,7 @@ cdef class Potential:
         cdef double bar, work = 0
         with nogil:
             while self.count < k and budget > 0:
-                row = draw_row(&self.urn, next_uniform(&self.random_state))
+                row = draw_row(&self.sampler, next_uniform(&self.random_state))
                 bar = next_uniform(&self.random_state) * self.closest_view[row]
                 j = self.absorbed
                 while j < self.count and squared_distance(

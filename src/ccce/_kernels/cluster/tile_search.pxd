@@ -5,10 +5,10 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
-from ccce._kernels.cluster.distances cimport carve, pack_lanes, prefetch_row, round_up, squared_distance
+from ccce._kernels.cluster.distances cimport allocate, pack_lanes, prefetch_row, round_up, squared_distance
 from ccce._kernels.cluster.packed_centres cimport (
-    STEP_CENTRES, Table, carve_table, lower_bounds, pairs_pay, score_beyond, units_of, upper_bound,
-    upper_bounds,
+    STEP_CENTRES, PackedCentres, lay_out_centres, lower_bounds, quantising_pays, score_beyond, units_of,
+    upper_bound, upper_bounds,
 )
 from ccce._kernels.common.lanes cimport (
     FLANES, fless_bits, fload, fmax, fmin, fsplat, fstore, fvec, fwhere_less, ivec, lowest_bit, pairs_dot,
@@ -23,40 +23,40 @@ cdef enum:
     STEP_SCORES = TILE_VECTORS * STEP_CENTRES
 
 
-# One thread's scratch. A tile is lines of TILE_ROWS floats: squared norms, words, and if paired, units.
-cdef struct Search:
+# One thread's scratch. A tile is lines of TILE_ROWS floats: squared norms, packed, and if quantised, units.
+cdef struct TileSearch:
     float* tile
     float* floats
     float* scores  # [centre, row]
     const real* rows[TILE_ROWS]
     const real* ahead[TILE_ROWS]  # the next tile's rows, fetched while this one is searched
     bint looks_ahead
-    Py_ssize_t n_settled  # close calls so far
+    Py_ssize_t n_close_calls  # close calls so far
     int32_t labels[TILE_ROWS]
-    float upper[TILE_ROWS]  # above the distance to the nearest centre, in the frame's unit
+    float upper[TILE_ROWS]  # above the distance to the nearest centre, in the scaling's unit
     float lower[TILE_ROWS]  # below the distance to any other
 
 
-cdef inline Py_ssize_t tile_floats(const Table* table) noexcept nogil:
-    return (1 + table.n_words + table.paired) * TILE_ROWS
+cdef inline Py_ssize_t tile_floats(const PackedCentres* table) noexcept nogil:
+    return (1 + table.packed_width + table.quantised) * TILE_ROWS
 
 
-cdef inline void carve_search(Search* search, size_t* cursor, const Table* table) noexcept nogil:
-    search.n_settled, search.looks_ahead = 0, False
-    search.tile = <float*>carve(cursor, (table.frame.n_features + 2) * TILE_ROWS * sizeof(float))
-    search.floats = <float*>carve(cursor, (table.frame.n_features + 1) * TILE_ROWS * sizeof(float))
-    search.scores = <float*>carve(cursor, round_up(table.n_centres, STEP_CENTRES) * TILE_ROWS * sizeof(float))
+cdef inline void lay_out_search(TileSearch* search, size_t* arena, const PackedCentres* table) noexcept nogil:
+    search.n_close_calls, search.looks_ahead = 0, False
+    search.tile = <float*>allocate(arena, (table.scaling.n_features + 2) * TILE_ROWS * sizeof(float))
+    search.floats = <float*>allocate(arena, (table.scaling.n_features + 1) * TILE_ROWS * sizeof(float))
+    search.scores = <float*>allocate(arena, round_up(table.n_centres, STEP_CENTRES) * TILE_ROWS * sizeof(float))
 
 
 cdef inline size_t lay_out_tiles(
-    Table* table, Search* search, size_t cursor, Py_ssize_t n_centres, Py_ssize_t n_features
+    PackedCentres* table, TileSearch* search, size_t arena, Py_ssize_t n_centres, Py_ssize_t n_features
 ) noexcept nogil:
-    carve_table(table, &cursor, n_centres, n_features, pairs_pay(n_centres, n_features))
-    carve_search(search, &cursor, table)
-    return cursor
+    lay_out_centres(table, &arena, n_centres, n_features, quantising_pays(n_centres, n_features))
+    lay_out_search(search, &arena, table)
+    return arena
 
 
-cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres, Py_ssize_t n_features):
+cdef inline object open_tiles(PackedCentres* table, TileSearch* search, Py_ssize_t n_centres, Py_ssize_t n_features):
     """Returns the buffer that the table and the search live in."""
     import numpy as np
     cdef unsigned char[::1] buffer = np.empty(
@@ -67,11 +67,11 @@ cdef inline object open_tiles(Table* table, Search* search, Py_ssize_t n_centres
 
 
 cdef inline void pack_tile(
-    const Table* table, Search* search, Py_ssize_t count, float* tile, Py_ssize_t n_fetched
+    const PackedCentres* table, TileSearch* search, Py_ssize_t count, float* tile, Py_ssize_t n_fetched
 ) noexcept nogil:
     """Packs the first `count` of `search.rows`, and prefetches `n_fetched` vectors of the rows ahead."""
-    cdef Py_ssize_t f, v, d = table.frame.n_features, n_words = table.n_words
-    cdef float* floats = search.floats if table.paired else tile + TILE_ROWS
+    cdef Py_ssize_t f, v, d = table.scaling.n_features, packed_width = table.packed_width
+    cdef float* floats = search.floats if table.quantised else tile + TILE_ROWS
     cdef fvec norms[TILE_VECTORS]
     cdef fvec factors[TILE_VECTORS]
     cdef fvec value
@@ -79,7 +79,7 @@ cdef inline void pack_tile(
         search.rows[v] = search.rows[0]
     for v in range(TILE_VECTORS):
         pack_lanes(
-            &table.frame, &search.rows[v * FLANES], &search.ahead[v * FLANES] if v < n_fetched else NULL,
+            &table.scaling, &search.rows[v * FLANES], &search.ahead[v * FLANES] if v < n_fetched else NULL,
             floats + v * FLANES, TILE_ROWS,
         )
     for v in range(TILE_VECTORS):
@@ -90,58 +90,58 @@ cdef inline void pack_tile(
             norms[v] += value * value
     for v in range(TILE_VECTORS):
         fstore(tile + v * FLANES, norms[v])
-    if table.paired:
+    if table.quantised:
         for v in range(TILE_VECTORS):
             if d % 2:
                 fstore(floats + d * TILE_ROWS + v * FLANES, fsplat(0))
             value = units_of(norms[v])
-            fstore(tile + (1 + n_words) * TILE_ROWS + v * FLANES, value)
+            fstore(tile + (1 + packed_width) * TILE_ROWS + v * FLANES, value)
             factors[v] = fsplat(1) / value
-        for f in range(n_words):
+        for f in range(packed_width):
             for v in range(TILE_VECTORS):
                 fstore(tile + (1 + f) * TILE_ROWS + v * FLANES, pairs_round(
                     fload(floats + f * TILE_ROWS + v * FLANES) * factors[v],
-                    fload(floats + (f + n_words) * TILE_ROWS + v * FLANES) * factors[v],
+                    fload(floats + (f + packed_width) * TILE_ROWS + v * FLANES) * factors[v],
                 ))
 
 
 cdef inline void tile_scores(
-    const Table* table, const float* tile, Py_ssize_t first, fvec* scores
+    const PackedCentres* table, const float* tile, Py_ssize_t first, fvec* scores
 ) noexcept nogil:
     """scores[u * TILE_VECTORS + v] for centre first + u and the tile's vector v."""
     cdef Py_ssize_t f, u, v, stride = table.stride
-    cdef const float* centres = table.words + first * stride
-    cdef const float* words = tile + TILE_ROWS
+    cdef const float* centres = table.packed + first * stride
+    cdef const float* packed = tile + TILE_ROWS
     cdef fvec product
     cdef ivec dots[STEP_SCORES]
-    if table.paired:
+    if table.quantised:
         for u in range(STEP_SCORES):
             dots[u] = pairs_zero()
-        for f in range(table.n_words):
+        for f in range(table.packed_width):
             for u in range(STEP_CENTRES):
                 for v in range(TILE_VECTORS):
                     dots[u * TILE_VECTORS + v] += pairs_dot(
-                        fload(words + v * FLANES), centres + u * stride + f
+                        fload(packed + v * FLANES), centres + u * stride + f
                     )
-            words += TILE_ROWS
+            packed += TILE_ROWS
         for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
                 scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u]) - (
-                    pairs_total(dots[u * TILE_VECTORS + v]) * fload(words + v * FLANES)
+                    pairs_total(dots[u * TILE_VECTORS + v]) * fload(packed + v * FLANES)
                 ) * fsplat(table.units[first + u])
     else:
         for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
                 scores[u * TILE_VECTORS + v] = fsplat(table.half_norms[first + u])
-        for f in range(table.n_words):
+        for f in range(table.packed_width):
             for u in range(STEP_CENTRES):
                 for v in range(TILE_VECTORS):
-                    product = fsplat(centres[u * stride + f]) * fload(words + v * FLANES)
+                    product = fsplat(centres[u * stride + f]) * fload(packed + v * FLANES)
                     scores[u * TILE_VECTORS + v] -= product
-            words += TILE_ROWS
+            packed += TILE_ROWS
 
 
-cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count) noexcept nogil:
+cdef inline int search_tile(const PackedCentres* table, TileSearch* search, Py_ssize_t count) noexcept nogil:
     """Finds the nearest centres of the first `count` of `search.rows`. 1 if one has no finite distance."""
     cdef Py_ssize_t i, u, v, first = 0, fetched = 0, each_step = 0
     cdef fvec scores[STEP_SCORES]
@@ -152,7 +152,7 @@ cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count
     cdef float indices[TILE_ROWS]
     cdef unsigned long long close, settled = 0
     cdef float* kept = search.scores
-    cdef Table local = table[0]  # the compiler cannot tell that vector stores leave the table alone
+    cdef PackedCentres local = table[0]  # the compiler cannot tell that vector stores leave the table alone
 
     # Prefetches are spread over the packing and the steps, in proportion to their time.
     if search.looks_ahead:
@@ -163,7 +163,7 @@ cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count
         best[v], second[v], nearest[v] = fsplat(INFINITY), fsplat(INFINITY), fsplat(0)
     while first < local.n_centres:
         for i in range(fetched, min(fetched + each_step, <Py_ssize_t>TILE_ROWS)):
-            prefetch_row(search.ahead[i], local.frame.n_features)
+            prefetch_row(search.ahead[i], local.scaling.n_features)
         fetched += each_step
         tile_scores(&local, search.tile, first, scores)
         for u in range(STEP_CENTRES):
@@ -189,17 +189,17 @@ cdef inline int search_tile(const Table* table, Search* search, Py_ssize_t count
         settled = 0
     close = ~settled & ((1ULL << count) - 1)
     while close:
-        search.n_settled += 1
-        if settle(table, search, lowest_bit(close)):
+        search.n_close_calls += 1
+        if decide_exactly(table, search, lowest_bit(close)):
             return 1
         close &= close - 1
     return 0
 
 
-cdef inline int settle(const Table* table, Search* search, Py_ssize_t i) noexcept nogil:
-    cdef Py_ssize_t j, d = table.frame.n_features
+cdef inline int decide_exactly(const PackedCentres* table, TileSearch* search, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t j, d = table.scaling.n_features
     cdef float bar = score_beyond(table, search.tile[i], search.upper[i])
-    cdef double distance, best = INFINITY, second = INFINITY, scale = table.frame.scale
+    cdef double distance, best = INFINITY, second = INFINITY, scale = table.scaling.scale
     cdef int32_t label = -1
     for j in range(table.n_centres):
         if not search.scores[j * TILE_ROWS + i] > bar:

@@ -41,21 +41,21 @@ CCCE_INLINE void f32_transpose(f32_vec *square) {
 #define CCCE_HAS_PAIRS 1
 #define CCCE_INTS(name) CCCE_PASTE(CCCE_X86, name)
 typedef long long ccce_ints __attribute__((vector_size(CCCE_VECTOR_BYTES)));
-typedef uint32_t ccce_words __attribute__((vector_size(CCCE_VECTOR_BYTES)));
+typedef uint32_t ccce_int_lanes __attribute__((vector_size(CCCE_VECTOR_BYTES)));
 CCCE_INLINE f32_vec pairs_round(f32_vec low, f32_vec high) {
-    ccce_words low_half = (ccce_words)CCCE_INTS(cvtps_epi32)(low) & 0xFFFF;
-    return (f32_vec)(low_half | (ccce_words)CCCE_INTS(cvtps_epi32)(high) << 16);
+    ccce_int_lanes low_half = (ccce_int_lanes)CCCE_INTS(cvtps_epi32)(low) & 0xFFFF;
+    return (f32_vec)(low_half | (ccce_int_lanes)CCCE_INTS(cvtps_epi32)(high) << 16);
 }
-#define pairs_zero() ((ccce_words){0})
-CCCE_INLINE ccce_words pairs_dot(f32_vec a, const float *b) {
+#define pairs_zero() ((ccce_int_lanes){0})
+CCCE_INLINE ccce_int_lanes pairs_dot(f32_vec a, const float *b) {
     int32_t pair;
     memcpy(&pair, b, sizeof pair);
-    return (ccce_words)CCCE_INTS(madd_epi16)((ccce_ints)a, CCCE_INTS(set1_epi32)(pair));
+    return (ccce_int_lanes)CCCE_INTS(madd_epi16)((ccce_ints)a, CCCE_INTS(set1_epi32)(pair));
 }
-CCCE_INLINE f32_vec pairs_total(ccce_words total) { return CCCE_INTS(cvtepi32_ps)((ccce_ints)total); }
+CCCE_INLINE f32_vec pairs_total(ccce_int_lanes total) { return CCCE_INTS(cvtepi32_ps)((ccce_ints)total); }
 #else
 #define CCCE_HAS_PAIRS 0
-typedef int ccce_words;
+typedef int ccce_int_lanes;
 #define pairs_round(low, high) (low)
 #define pairs_zero() 0
 #define pairs_dot(a, b) 0

@@ -4,7 +4,7 @@ from ccce._kernels.common.simd cimport real
 
 cdef extern from "common/lanes.h" nogil:
     ctypedef float fvec "f32_vec"
-    ctypedef unsigned ivec "ccce_words"
+    ctypedef unsigned ivec "ccce_int_lanes"
     ctypedef double dvec "f64_vec"
     enum:
         FLANES "f32_lanes"
@@ -22,7 +22,6 @@ cdef extern from "common/lanes.h" nogil:
     fvec fsqrt "f32_sqrt"(fvec x)
     float fsum "f32_reduce_add"(fvec x)
     float fleast "f32_reduce_min"(fvec x)
-    float fgreatest "f32_reduce_max"(fvec x)
     void transpose "f32_transpose"(fvec* square)
 
     enum:
@@ -34,9 +33,7 @@ cdef extern from "common/lanes.h" nogil:
 
     dvec dsplat "f64_splat"(double x)
     dvec dload "f64_load"(const double* source)
-    dvec dload_first "f64_load_first"(const double* source, Py_ssize_t count)
     void dstore "f64_store"(double* target, dvec x)
-    void dstore_first "f64_store_first"(double* target, dvec x, Py_ssize_t count)
     double dsum "f64_reduce_add"(dvec x)
 
     fvec narrow "CCCE_BUILT(narrow)"(const real* x, const real* origin, real scale, Py_ssize_t count)

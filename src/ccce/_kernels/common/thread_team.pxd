@@ -2,7 +2,7 @@
 #
 # A round can last microseconds, far less than waking a thread takes, so assistants wait by yielding. The
 # leader needs none of them: it takes whatever blocks are left. Who runs a block never affects its result.
-from ccce._kernels.cluster.distances cimport allow_interrupt, carve
+from ccce._kernels.cluster.distances cimport allow_interrupt, allocate
 
 
 cdef extern from "common/atomics.h" nogil:
@@ -27,9 +27,9 @@ cdef struct Team:
     long long cancelled
 
 
-cdef inline void carve_team(Team* team, size_t* cursor, void* owner, Py_ssize_t n_blocks) noexcept nogil:
+cdef inline void lay_out_team(Team* team, size_t* arena, void* owner, Py_ssize_t n_blocks) noexcept nogil:
     team.n_blocks, team.owner = n_blocks, owner
-    team.claims = <long long*>carve(cursor, n_blocks * sizeof(long long))
+    team.claims = <long long*>allocate(arena, n_blocks * sizeof(long long))
 
 
 cdef inline int take_blocks(

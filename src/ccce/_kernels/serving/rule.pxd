@@ -5,7 +5,7 @@
 
 from libc.stdint cimport int32_t
 
-from ccce._kernels.serving.voter cimport Ballot
+from ccce._kernels.serving.voter cimport VoteHandle
 
 cdef enum Method:
     SUM
@@ -61,7 +61,7 @@ cdef struct Rule:
     Py_ssize_t n_templates
     Py_ssize_t template_stride
 
-    const Ballot* ballot
+    const VoteHandle* ballot
     const double* floors
     const double* linear_weights
     const int32_t* trained  # by class; NULL if all are

@@ -13,7 +13,7 @@ from ccce._kernels.serving.handle cimport LABELS, OK, PROBABILITIES, Job, Output
 from ccce._kernels.serving.routing cimport Model, copy_size, rule_work, score, skips_logs, widen
 from ccce._kernels.serving.rule cimport ROW_TILE, Rule
 from ccce._kernels.serving.template_rules cimport similarities
-from ccce._kernels.serving.voter cimport Ballot
+from ccce._kernels.serving.voter cimport VoteHandle
 
 cnp.import_array()
 
@@ -70,7 +70,7 @@ cdef void read_rule(dict layout, Rule* rule) except *:
     rule.floors = <double*>address(layout, "floors")
     rule.linear_weights = <double*>address(layout, "linear_weights")
     rule.trained = <int32_t*>address(layout, "trained")
-    rule.ballot = <Ballot*><size_t>layout["voter"].ballot if "voter" in layout else NULL
+    rule.ballot = <VoteHandle*><size_t>layout["voter"].handle if "voter" in layout else NULL
     rule.cells = <int32_t*>address(layout, "cells")
     rule.slots = <int32_t*>address(layout, "slots")
     rule.slot_mask = len(layout.get("slots", (0,))) - 1

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from ccce._kernels.common.simd cimport LANES, load, real, reduce_min, splat, store, vec, vmax, vmin, vsqrt
 from ccce._kernels.common.vector_math cimport first_lanes, padded, total, vectors, vexp
-from ccce._kernels.serving.voter cimport Ballot
+from ccce._kernels.serving.voter cimport VoteHandle
 
 import numpy as np
 
@@ -26,8 +26,8 @@ cdef struct Node:
     uint16_t feature
     uint16_t jump
 
-cdef struct Electorate:
-    Ballot ballot
+cdef struct Voters:
+    VoteHandle handle
     Py_ssize_t width, n_classes, n_templates, n_trees
     const real* scale
     const real* templates  # (block, width, BLOCK · LANES), sorted by class
@@ -42,7 +42,7 @@ cdef struct Electorate:
 block_size = BLOCK * LANES
 
 
-cdef inline void embed(const Electorate* voters, const double* profile, real* point) noexcept nogil:
+cdef inline void embed(const Voters* voters, const double* profile, real* point) noexcept nogil:
     cdef Py_ssize_t k, v
     store(point + (vectors(voters.width) - 1) * LANES, splat(0))
     for k in range(voters.width):
@@ -51,7 +51,7 @@ cdef inline void embed(const Electorate* voters, const double* profile, real* po
         store(point + v * LANES, vsqrt(load(point + v * LANES)) * load(voters.scale + v * LANES))
 
 
-cdef inline void squared_distances(const Electorate* voters, const real* point, real* out) noexcept nogil:
+cdef inline void squared_distances(const Voters* voters, const real* point, real* out) noexcept nogil:
     cdef const vec* templates = <const vec*>voters.templates
     cdef Py_ssize_t block, k, v
     cdef vec sums[BLOCK]
@@ -69,7 +69,7 @@ cdef inline void squared_distances(const Electorate* voters, const real* point, 
             store(out + k, first_lanes(sums[v], voters.n_templates - k, FLT_MAX))
 
 
-cdef inline real smallest(const Electorate* voters, const real* distances) noexcept nogil:
+cdef inline real smallest(const Voters* voters, const real* distances) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec least = load(distances)
     for v in range(1, vectors(voters.n_templates)):
@@ -78,7 +78,7 @@ cdef inline real smallest(const Electorate* voters, const real* distances) noexc
 
 
 cdef inline void template_vote(
-    const Electorate* voters, real* distances, const real* sizes, double* out
+    const Voters* voters, real* distances, const real* sizes, double* out
 ) noexcept nogil:
     """Class shares under the kernel exp(−(d² − m) / (0.35 (m + bandwidth))), m being the smallest d²."""
     cdef Py_ssize_t v, j, count
@@ -98,7 +98,7 @@ cdef inline void template_vote(
         out[j] *= 1 / all_votes
 
 
-cdef inline void find_leaves(const Electorate* voters, const real* point, uint32_t* leaves) noexcept nogil:
+cdef inline void find_leaves(const Voters* voters, const real* point, uint32_t* leaves) noexcept nogil:
     """Unfinished trees take one step each in turn, without branches, so that their cache misses overlap."""
     cdef Py_ssize_t tree, four, k, _step, n_left, n_walking = voters.n_trees
     cdef const Node* walking[MAX_TREES + 4]
@@ -126,7 +126,7 @@ cdef inline void find_leaves(const Electorate* voters, const real* point, uint32
 
 
 cdef inline void tree_vote(
-    const Electorate* voters, const real* point, real* shares, double* out
+    const Voters* voters, const real* point, real* shares, double* out
 ) noexcept nogil:
     cdef uint32_t leaves[MAX_TREES]
     cdef Py_ssize_t tree, v, j, n_classes = voters.n_classes
@@ -142,9 +142,9 @@ cdef inline void tree_vote(
 
 
 cdef void cast(
-    const Ballot* ballot, const double* profile, double* out, Py_ssize_t stride, void* work
+    const VoteHandle* handle, const double* profile, double* out, Py_ssize_t stride, void* work
 ) noexcept nogil:
-    cdef const Electorate* voters = <const Electorate*>ballot
+    cdef const Voters* voters = <const Voters*>handle
     cdef real* point = <real*>work
     cdef real* distances = point + padded(voters.width, 16)
     cdef Py_ssize_t j
@@ -167,11 +167,11 @@ cdef const void* address(dict layout, str name) except? NULL:
 cdef class Voter:
     """Holds the arrays that serving/_layout.py lays out. A vote without voters is all zeros."""
 
-    cdef Electorate voters
+    cdef Voters voters
     cdef dict layout
 
     def __cinit__(self, dict layout):
-        cdef Electorate* voters = &self.voters
+        cdef Voters* voters = &self.voters
         self.layout = layout
         voters.width = layout["width"]
         voters.n_classes = len(layout["prior"])
@@ -188,23 +188,23 @@ cdef class Voter:
         voters.nodes = <const Node*>address(layout, "nodes")
         voters.roots = <const int32_t*>address(layout, "roots")
         voters.leaf_shares = <const real*>address(layout, "leaf_shares")
-        voters.ballot.cast = cast
-        voters.ballot.work_size = sizeof(real) * (
+        voters.handle.cast = cast
+        voters.handle.work_size = sizeof(real) * (
             padded(voters.width, 16) + padded(max(voters.n_templates, voters.n_classes), BLOCK * LANES) + 16
         )
 
     @property
-    def ballot(self):
-        return <size_t>&self.voters.ballot
+    def handle(self):
+        return <size_t>&self.voters.handle
 
     def vote(self, const double[:, ::1] profiles, double[:, :, ::1] votes, real[:, ::1] distances):
         """Fills each flat profile's two votes, and its squared distance to each template."""
-        cdef real[::1] work = np.zeros(self.voters.ballot.work_size // sizeof(real), np.float32)
+        cdef real[::1] work = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
         cdef real* scratch = &work[padded(self.voters.width, 16)]
         cdef Py_ssize_t row, template
         with nogil:
             for row in range(profiles.shape[0]):
-                cast(&self.voters.ballot, &profiles[row, 0], &votes[row, 0, 0], votes.shape[2], &work[0])
+                cast(&self.voters.handle, &profiles[row, 0], &votes[row, 0, 0], votes.shape[2], &work[0])
                 squared_distances(&self.voters, &work[0], scratch)
                 for template in range(distances.shape[1]):
                     distances[row, template] = scratch[template]
@@ -218,7 +218,7 @@ cdef class Voter:
         real[::1] nearest,
     ):
         """The templates' vote and the smallest d² for training points, each taken out of its own template."""
-        cdef real[::1] distances = np.zeros(self.voters.ballot.work_size // sizeof(real), np.float32)
+        cdef real[::1] distances = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
         cdef real[::1] sizes = self.layout["sizes"].copy()
         cdef Py_ssize_t row, own
         cdef real size, rest

@@ -24,7 +24,7 @@ class Seeds:
         self.rows = rows
         self.chosen = np.empty(n_clusters, np.intp)
         self.chosen[: len(start)] = start
-        self.state = seed_distances.Potential(
+        self.state = seed_distances.SeedDistances(
             rows.X, rows.weights, self.chosen, len(start), rows.block_rows(4), new_seed(rng)
         )
         self._blocks = range(self.state.n_blocks)
@@ -62,7 +62,7 @@ class Seeds:
     def grow_greedily(self, n_trials: int, rng: np.random.Generator) -> None:
         """Leaves the seeds short if float32 can tell no more rows apart."""
         rows = self.rows
-        steps = kmeans_plus_plus.Greedy(
+        steps = kmeans_plus_plus.GreedySeeding(
             rows.X,
             rows.weights,
             self.chosen,
