@@ -12,7 +12,7 @@ from sklearn.datasets import make_moons
 from sklearn.neighbors import NearestNeighbors
 
 from ccce._utils.checks import check_integer, check_number
-from ccce.cluster._points import new_seed
+from ccce._utils.random_state import new_seed
 
 __all__ = ["make_cassini", "make_gaussian_mixture", "make_half_rings", "make_smiley"]
 

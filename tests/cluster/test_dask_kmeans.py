@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from cluster import oracles
+from dask import delayed
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
@@ -67,9 +68,9 @@ def test_a_bounded_sample_gives_the_in_memory_quality(weighted, monkeypatch):
     rows, _ = ccce.datasets.make_gaussian_mixture(200_000, 3, 20, separation=6, random_state=0)
     rows[:30] += 1000
     weights = np.exp(rows[:, 0] / 10).clip(0, 9) if weighted else None
-    samples, draw = [], _chunked.ChunkedRows.sample
+    samples, draw = [], _chunked.ChunkedPoints.sample
     monkeypatch.setattr(
-        _chunked.ChunkedRows, "sample", lambda *given: samples.append(draw(*given)) or samples[0]
+        _chunked.ChunkedPoints, "sample", lambda *given: samples.append(draw(*given)) or samples[0]
     )
     lazy, expected = (
         KMeans(21, random_state=0).fit(A, sample_weight=weights)
@@ -128,16 +129,16 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(monkeypatch):
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         victim = next(iter(client.run(os.getpid).values()))
-        passes, reduce = [], _chunked.reduce_chunks
+        passes, run_pass = [], _chunked.run_pass
 
-        def kill_on_the_fourth_pass(merge, tasks):
-            passes.append(client.compute(tasks))
+        def kill_on_the_fourth_pass(task, parts, *arguments):
+            passes.append(client.compute([delayed(task)(*part) for part in parts]))
             if len(passes) == 4:
                 passes[-1][0].result()
                 os.kill(victim, signal.SIGKILL)
-            return reduce(merge, tasks)
+            return run_pass(task, parts, *arguments)
 
-        monkeypatch.setattr(_chunked, "reduce_chunks", kill_on_the_fourth_pass)
+        monkeypatch.setattr(_chunked, "run_pass", kill_on_the_fourth_pass)
         assert_array_equal(fit(rows.persist()).cluster_centers_, expected)
         assert len(passes) == 8
         assert victim not in client.run(os.getpid).values()

@@ -51,7 +51,7 @@ def test_quadratic_work_is_announced_and_seeders_avoid_it(monkeypatch):
     with pytest.warns(RuntimeWarning, match="quadratic"):
         exact = farthest_pair(X)
     monkeypatch.setattr(_farthest, "_BUDGET", 0)
-    monkeypatch.setattr(_farthest._Search, "finish", lambda self: pytest.fail("The budget was ignored."))
+    monkeypatch.setattr(_farthest._PairSearch, "finish", lambda self: pytest.fail("The budget was ignored."))
     assert pdist(ccce.Maximin("farthest_pair")(X, 2))[0] > 0.95 * pdist(X[list(exact)])[0]
 
 

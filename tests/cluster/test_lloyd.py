@@ -60,7 +60,7 @@ def test_exact_ties_go_to_the_lowest_label(search, n_features, n_clusters, dtype
     rng = np.random.default_rng(n_features)
     centres = rng.integers(0, 3, (n_clusters, n_features)).astype(dtype)
     X = rng.integers(0, 3, (300, n_features)).astype(dtype)
-    state = _lloyd._new_state(_lloyd.Rows(X, None, None), centres)
+    state = _lloyd._new_state(_lloyd.Points(X, None, None), centres)
     state.assign()
     assert_array_equal(state.labels, oracles.nearest(X, centres))
 
@@ -121,10 +121,11 @@ def test_weights_equal_repetition(search, rng):
     assert weighted.n_iter_ == repeated.n_iter_
 
 
-def test_thread_count_changes_no_bit(search):
+def test_thread_count_changes_no_bit(search, small_blocks, shared_out):
     X = oracles.blobs(30_000, 30, 20)
     first, *others = (fit(X, X[:50], 6, n_jobs=n_jobs) for n_jobs in (1, 2, 8))
     for other in others:
         assert_array_equal(other.cluster_centers_, first.cluster_centers_)
         assert_array_equal(other.labels_, first.labels_)
         assert other.inertia_ == first.inertia_
+    assert {"Lloyd", "errors"} <= shared_out

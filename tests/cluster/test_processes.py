@@ -22,9 +22,10 @@ def fit(n_jobs=2):
     return np.r_[model.cluster_centers_.ravel(), model.predict(X), model.inertia_, model.score(X)]
 
 
-def test_the_default_fit_has_the_same_bits_at_any_thread_count():
+def test_the_default_fit_has_the_same_bits_at_any_thread_count(small_blocks, shared_out):
     assert_array_equal(fit(1), fit(2))
     assert_array_equal(fit(1), fit(8))
+    assert {"mean_and_variance", "errors", "GreedySeeding", "Lloyd", "_each_block"} <= shared_out
 
 
 def test_threads_can_share_a_model():
@@ -53,7 +54,7 @@ def long_jobs():
         "greedy": lambda n_jobs: ccce.KMeansPlusPlus(n_jobs=n_jobs)(noise, 20_000),
         "chains": lambda n_jobs: ccce.KMC2(n_jobs=n_jobs)(noise, 100_000),
         "pair": lambda n_jobs: [ccce.farthest_pair(sphere, n_jobs=n_jobs) for _ in range(50)],
-        "consensus": lambda n_jobs: ccce.consensus(partitions),
+        "consensus": lambda n_jobs: ccce.consensus(partitions, n_jobs=n_jobs),
         "ensemble": lambda n_jobs: ccce.ConsensusClustering(n_partitions=5000, n_jobs=n_jobs).fit(
             noise[:9000]
         ),

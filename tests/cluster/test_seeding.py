@@ -14,7 +14,7 @@ from sklearn.base import clone
 import ccce
 from ccce._kernels.cluster import chains
 from ccce._utils.threads import Workers
-from ccce.cluster._points import Rows
+from ccce.cluster._points import Points
 from ccce.cluster.seeding._coreset import draw_coreset
 from ccce.cluster.seeding._seed_set import Seeds
 
@@ -104,11 +104,16 @@ def test_bad_arguments_are_named(seeder):
 
 
 @every_seeder
-def test_thread_count_changes_no_seed(seeder):
-    X = oracles.blobs(60_000, 12, 9, np.float32)
-    first, *others = (clone(seeder).set_params(n_jobs=n_jobs).indices(X, 12, 0) for n_jobs in (1, 2, 8))
+def test_thread_count_changes_no_seed(seeder, small_blocks, shared_out):
+    X = oracles.blobs(6000, 12, 9, np.float32)
+    first, *others = (clone(seeder).set_params(n_jobs=n_jobs).indices(X, 150, 0) for n_jobs in (1, 2, 8))
     for other in others:
         assert_array_equal(other, first)
+    # RandomRows has no pass but the one for NaN; every other seeder's choice rests on one.
+    passes = (
+        {"check_finite"} if isinstance(seeder, ccce.RandomRows) else {"errors", "absorb", "GreedySeeding"}
+    )
+    assert passes & shared_out
 
 
 @pytest.mark.parametrize("n_rows", [3, 32, 33, 64, 100])
@@ -170,7 +175,7 @@ def test_draws_follow_the_exact_distribution(seeder, n_trials, given_rows):
 @pytest.mark.parametrize("reading", ["balanced", "printed"])
 def test_both_readings_of_the_proposal(reading, rng):
     X = oracles.blobs(40, 2, 3)
-    rows = Rows(X, None, Workers(1))
+    rows = Points(X, None, Workers(1))
     pair, values, share = ccce.FarthestPairMC2(proposal=reading)._open(rows, rng)
     distances = oracles.squared_distances(X, X[pair])
     product = (distances / distances.sum(axis=0)).prod(axis=1)
@@ -183,7 +188,7 @@ def test_both_readings_of_the_proposal(reading, rng):
 def test_closest_distances_equal_the_oracle(variant, n_rows, n_features, dtype, far_apart):
     X = oracles.blobs(3 * n_rows, n_features, 4, dtype)
     X[::3] += 50_000 * far_apart
-    seeds = Seeds(Rows(X, None, Workers(1)), n_rows + 2, [0, 1], np.random.default_rng(0))
+    seeds = Seeds(Points(X, None, Workers(1)), n_rows + 2, [0, 1], np.random.default_rng(0))
     seeds.grow_plainly()
     assert_allclose(seeds.closest(), oracles.squared_distances(X, X[seeds.chosen]).min(axis=1), rtol=1e-12)
 
@@ -197,7 +202,7 @@ def test_many_trials_find_the_best_seeds(variant, offset, n_features, spare_byte
     distinct = oracles.blobs(20, n_features, 3)
     distinct[::2] += offset
     X, weights = np.tile(distinct, (n_rows // 20, 1)), rng.uniform(0.1, 1, n_rows)
-    seeds = Seeds(Rows(X, weights, Workers(1)), 6, [0, 1], rng)
+    seeds = Seeds(Points(X, weights, Workers(1)), 6, [0, 1], rng)
     seeds.grow_greedily(800, rng)
     distances = oracles.squared_distances(distinct, X)
     for step in range(2, 6):
@@ -215,7 +220,7 @@ def test_maximin_takes_the_farthest_row(variant):
 def test_a_coreset_estimates_the_cost_of_all_rows(rng):
     X, weights = oracles.blobs(30_000, 3, 6), rng.random(30_000)
     X[:10] += 300
-    _, coreset = draw_coreset(Rows(X, weights, Workers(1)), 4000, rng)
+    _, coreset = draw_coreset(Points(X, weights, Workers(1)), 4000, rng)
     cost, estimate = (
         np.average(oracles.squared_distances(rows, X[-6:]).min(axis=1), weights=masses)
         for rows, masses in ((X, weights), (coreset.X, coreset.weights))

@@ -12,10 +12,10 @@ from sklearn.metrics import log_loss
 
 import ccce
 from ccce._kernels.combine import forest
+from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce._utils.threads import Workers
 from ccce.combine import _softmax
 from ccce.combine._sampling import draw, sampling_rates
-from ccce.combine._statistics import group_copies
 from ccce.combine.soft import _votes
 from ccce.serving._layout import build_voter
 
@@ -124,7 +124,7 @@ def test_the_template_vote_leaves_each_row_out(variant, rng):
 @given(n_rows=st.integers(1, 70), width=st.integers(1, 9))
 def test_copies_are_grouped(variant, n_rows, width):
     keys = np.random.default_rng(0).integers(-1, 1, (n_rows, width), np.int32)
-    first, group = group_copies(keys)
+    first, group = distinct_rows(keys)
     assert_array_equal(first, np.sort(np.unique(keys, axis=0, return_index=True)[1]))
     assert_array_equal(keys[first][group], keys)
 

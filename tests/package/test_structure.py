@@ -5,6 +5,7 @@ import doctest
 import inspect
 import subprocess
 import sys
+from collections import Counter
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -112,10 +113,19 @@ def test_each_kernel_matches_its_stub(kernel, precision, variant):
 
 
 def test_each_stub_has_a_kernel():
-    assert {stub.stem for stub in ROOT.glob("_kernels/*/*.pyi")} - {"cpu"} == {
-        kernel for kernel, _ in compiled_kernels()
-    }
-    check_stub(parse(ROOT / "_kernels/common/cpu.pyi").body, _kernels.cpu, _kernels.cpu.__name__)
+    common = {stub.stem: stub for stub in ROOT.glob("_kernels/common/*.pyi")}
+    stubs = {stub.stem for stub in ROOT.glob("_kernels/*/*.pyi")}
+    assert stubs - common.keys() == {kernel for kernel, _ in compiled_kernels()}
+    for name, stub in common.items():
+        module = import_module(f"ccce._kernels.common.{name}")
+        check_stub(parse(stub).body, module, module.__name__)
+
+
+def test_no_two_modules_or_classes_share_a_name():
+    modules = [path.stem.strip("_") for path in MODULES.values() if path.stem != "__init__"]
+    nodes = [node for path in MODULES.values() for node in parse(path).body]
+    classes = [node.name.strip("_") for node in nodes if isinstance(node, ast.ClassDef)]
+    assert [name for name, count in Counter(modules + classes).items() if count > 1] == []
 
 
 @pytest.mark.parametrize("module", [name for name, path in MODULES.items() if b">>>" in path.read_bytes()])

@@ -1,4 +1,4 @@
-"""Class labels: finding them, encoding them, and placing a model's columns by them."""
+"""Class labels: finding them, checking them and encoding them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ccce._inputs.arrays import to_array
+from ccce._inputs.containers import to_array
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 def to_labels(data: Any, what: str) -> NDArray:
     """A one-dimensional array of labels of one type."""
-    labels = to_array(data, what)
-    if isinstance(data, list | tuple) and labels.dtype.kind == "U":
-        _check_one_type(np.asarray(data, dtype=object).ravel(), what)  # NumPy would turn 1 into "1"
+    labels = keep_label_types(data, to_array(data, what))
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -32,6 +30,15 @@ def to_labels(data: Any, what: str) -> NDArray:
         if (labels != np.round(labels)).any():
             raise ValueError(f"{what} holds continuous values, not class labels.")
     return labels
+
+
+def keep_label_types(data: Any, array: NDArray) -> NDArray:
+    """`array`, unless NumPy made it by turning some of a list's items into text."""
+    if isinstance(data, list | tuple) and array.dtype.kind == "U":
+        items = np.asarray(data, dtype=object)
+        if not all(issubclass(kind, str) for kind in set(map(type, items.flat))):
+            return items
+    return array
 
 
 def _check_one_type(labels: NDArray, what: str) -> bool:
@@ -102,28 +109,3 @@ def check_same_label_type(labels_by_model: dict[str, Sequence[Any]]) -> None:
             f"The class labels of {', '.join(with_text[:5])} are strings, but those of "
             f"{', '.join(with_numbers[:5])} are numbers. Give every model labels of one type."
         )
-
-
-def place_columns(outputs: Sequence[NDArray], columns: Sequence[NDArray], n_classes: int) -> NDArray:
-    """Stacks outputs into profiles, where `columns` gives the class of each output's columns.
-
-    A model abstains on a class that it does not know: that class gets the mean support of the models that
-    do know it (0 if none does), and the model's own supports share what is left. A zero would be a veto.
-    """
-    dtype = np.result_type(np.float32, *outputs)
-    profiles = np.zeros((len(outputs[0]), len(outputs), n_classes), dtype)
-    knows = np.zeros((len(outputs), n_classes), bool)
-    for model, (output, places) in enumerate(zip(outputs, columns, strict=True)):
-        in_order = np.array_equal(places, np.arange(n_classes))
-        profiles[:, model, slice(None) if in_order else places] = output
-        knows[model, places] = True
-    if not knows.all():
-        answers = (knows & ~np.isnan(profiles)).sum(axis=1)
-        opinion = np.nansum(profiles, axis=1) / np.maximum(answers, 1)
-        for model in np.flatnonzero(~knows.all(axis=1)).tolist():
-            borrowed = np.clip(opinion * ~knows[model], 0, 1)
-            share = borrowed.sum(axis=1, keepdims=True)
-            own = profiles[:, model]
-            valid = ((own >= 0) & (own <= 1)).all(axis=1, keepdims=True)  # bad values must still be found
-            profiles[:, model] = np.where(valid, own * np.maximum(1 - share, 0), own) + borrowed
-    return profiles

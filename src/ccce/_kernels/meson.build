@@ -11,7 +11,7 @@ tuning = []
 if cc.get_id() != 'msvc'
   # Kernels never read errno or trap, and either would keep loops scalar.
   tuning = ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast']
-  if host_machine.cpu_family() == 'x86_64'
+  if host_machine.cpu_family() == 'x86_64' and get_option('cpu_variants')
     avx2 = ['-mavx2', '-mfma']
     variants += {
       'avx2': avx2,
@@ -29,9 +29,12 @@ py.extension_module('_cyutility',
   custom_target(output: '_cyutility.c', command: [find_program('cython'), 'generate-shared', '@OUTPUT@']),
   subdir: 'ccce/_kernels', install: true,
 )
-py.extension_module('cpu', 'common/cpu.pyx',
-  include_directories: headers, subdir: 'ccce/_kernels/common', install: true,
-)
+foreach name : ['cpu', 'distinct_rows', 'thread_team']
+  py.extension_module(name, 'common' / name + '.pyx',
+    cython_args: name == 'distinct_rows' ? shared : [],  # the others have no memoryview
+    include_directories: headers, subdir: 'ccce/_kernels/common', install: true,
+  )
+endforeach
 
 # Variant folders have no __init__.py, so package walkers never import code that the CPU cannot run.
 foreach variant, variant_flags : variants

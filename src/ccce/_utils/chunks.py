@@ -1,10 +1,15 @@
-"""Dask arrays as chunks of whole rows. Dask is imported only once it has been handed one of its arrays."""
+"""Dask arrays as chunks of whole rows, and passes over chunks. Dask is imported only for its own arrays."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+
+from ccce._utils.threads import Workers, row_blocks
+
+# Few enough for a worker to hold, and enough to keep the graph shallow.
+MERGED_AT_ONCE = 8
 
 
 def is_dask(data: object) -> bool:
@@ -45,11 +50,28 @@ def aligned_chunks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
     return [chunk for size, chunk in zip(X.chunks[0], zip(*parts, strict=True), strict=True) if size]
 
 
-def reduce_chunks(combine: Callable[[Sequence[Any]], Any], results: Sequence[Any]) -> Any:
-    """Computes delayed results and merges them on the workers, in a tree that only the chunking decides."""
+def run_pass(
+    task: Callable[..., Any],
+    parts: Sequence[tuple[Any, ...]],
+    merge: Callable[[Sequence[Any]], Any],
+    workers: Workers,
+) -> Any:
+    """Merges ``task(*part)`` over the parts: on Dask's workers if they hold delayed rows, or else on threads.
+
+    The order of merging depends on the parts alone.
+    """
+    if not any(map(is_dask, parts[0])):
+        return merge(workers.map(lambda part: task(*part), parts))
     from dask import delayed
 
+    # One node holds the task and its arrays, so each worker receives them once.
+    shared, call = delayed(task, traverse=False), delayed(_call)
+    results = [call(shared, *part) for part in parts]
     while len(results) > 1:
-        results = [delayed(combine)(results[start : start + 8]) for start in range(0, len(results), 8)]
+        results = [delayed(merge)(results[group]) for group in row_blocks(len(results), MERGED_AT_ONCE)]
     # Arrays that crossed the network may be unaligned or read-only; copies of them are neither.
     return deepcopy(results[0].compute())
+
+
+def _call(task: Callable[..., Any], *part: Any) -> Any:
+    return task(*part)

@@ -1,4 +1,4 @@
-"""Cross-validation splits, drawn once, and the rows of any container."""
+"""Cross-validation splits, drawn once."""
 
 import warnings
 from numbers import Integral
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -14,8 +13,8 @@ Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 def split(cv: Any, X: Any, labels: NDArray, groups: Any) -> list[Fold]:
     """Training and test rows. A number of folds is stratified, and keeps each group whole."""
-    if groups is not None and count_rows(groups) != len(labels):
-        raise ValueError(f"groups has {count_rows(groups)} values, but y has {len(labels)}.")
+    if groups is not None and len(groups) != len(labels):
+        raise ValueError(f"groups has {len(groups)} values, but y has {len(labels)}.")
     if groups is not None and (cv is None or isinstance(cv, Integral)):
         cv = StratifiedGroupKFold(5 if cv is None else cv)
     with warnings.catch_warnings():
@@ -45,25 +44,3 @@ def classes_left_out(codes: NDArray, subsets: list[NDArray]) -> NDArray[np.intp]
     counts = np.bincount(codes)
     fewest = np.min([np.bincount(codes[rows], minlength=len(counts)) for rows in subsets], axis=0)
     return np.flatnonzero((counts > 0) & (fewest == 0))
-
-
-def count_rows(data: Any) -> int:
-    shape = getattr(data, "shape", None)
-    if shape:
-        return int(shape[0])
-    if hasattr(data, "__len__"):
-        return len(data)
-    if hasattr(data, "__array__"):
-        return len(np.asarray(data))
-    raise TypeError(f"Expected an array, frame or list with one item a row, got {type(data).__name__}.")
-
-
-def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
-    """The rows by position, in the same kind of container."""
-    if issparse(data):
-        return data[rows] if data.format == "csc" else data.tocsr()[rows].asformat(data.format)
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows.tolist()]
-    if hasattr(data, "iloc") or hasattr(data, "num_rows"):  # pandas and Arrow index their columns
-        return data.take(rows)
-    return data[rows] if hasattr(data, "shape") else np.asarray(data)[rows]

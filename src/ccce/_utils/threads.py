@@ -10,7 +10,10 @@ from functools import lru_cache, partial
 from itertools import count
 from numbers import Integral
 from time import monotonic
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+if TYPE_CHECKING:
+    from ccce._kernels.common.thread_team import TeamKernel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -103,15 +106,16 @@ class Workers:
             raise errors[min(errors)]
         return results
 
-    def lead(self, kernel: Any, function: Callable[[], Result]) -> Result:
-        """Calls ``function`` while other threads assist a kernel that shares out its own blocks.
-
-        The kernel has ``n_blocks``, ``shift``, ``assist(shift, seat)`` and ``dismiss()``.
-        """
-        n_seats = min(self.n_threads, kernel.n_blocks) if kernel.n_blocks > 1 else 1
+    def lead(self, kernel: "TeamKernel", function: Callable[[], Result]) -> Result:
+        """Calls ``function`` while other threads assist a kernel that shares out its own blocks."""
+        n_blocks = kernel.n_blocks
+        size = min(self.n_threads, n_blocks) if n_blocks > 1 else 1
         try:
             self._hand_out(
-                [partial(kernel.assist, kernel.shift, seat / n_seats) for seat in range(1, n_seats)]
+                [
+                    partial(kernel.assist, kernel.generation, n_blocks * place // size)
+                    for place in range(1, size)
+                ]
             )
             return function()
         finally:

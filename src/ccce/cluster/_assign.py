@@ -8,26 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.cluster import measures, nearest
+from ccce._utils.buffers import for_kernels, kernel_dtype
 from ccce._utils.chunks import is_dask
 from ccce._utils.threads import Workers, row_blocks
-from ccce.cluster._points import Matrix, Weights, as_matrix, check_matrix, float_type, reject
+from ccce.cluster._points import Matrix, Weights
+from ccce.cluster._validation import check_matrix, reject
 
 Result = TypeVar("Result")
 
 
 def common_type(X: Any, centres: Matrix) -> np.dtype[Any]:
-    return np.promote_types(float_type(X.dtype), centres.dtype)
+    return np.promote_types(kernel_dtype(X.dtype), centres.dtype)
 
 
 def _each_block(
     function: Callable[[slice, Matrix, Matrix], Result], X: NDArray[Any], centres: Matrix, n_jobs: int | None
 ) -> list[Result]:
     """Only a block is ever converted, so X may have any layout or live on disk."""
-    centres = as_matrix(centres, common_type(X, centres))
+    centres = for_kernels(centres, common_type(X, centres))
     block_rows = max(1536, 4 * len(centres), 2**25 // ((len(centres) + 32) * (X.shape[1] + 8)))
     with Workers(n_jobs) as workers:
         return workers.map(
-            lambda block: function(block, as_matrix(X[block], centres.dtype), centres),
+            lambda block: function(block, for_kernels(X[block], centres.dtype), centres),
             row_blocks(len(X), block_rows),
         )
 

@@ -10,22 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce._utils.buffers import for_kernels, is_on_disk, is_ready_for_kernels
 from ccce._utils.checks import check_weights
-from ccce._utils.chunks import aligned_chunks, is_dask, reduce_chunks
+from ccce._utils.chunks import aligned_chunks, is_dask, run_pass
 from ccce._utils.threads import Workers, row_blocks
 from ccce.cluster._assign import Tally, add_tallies, nearest_labels, tally
 from ccce.cluster._lloyd import Solution, worst_rows
-from ccce.cluster._points import (
-    Matrix,
-    Rows,
-    as_matrix,
-    check_enough_rows,
-    check_matrix,
-    float_type,
-    is_on_disk,
-    reject,
-    scaled_weights,
-)
+from ccce.cluster._points import Matrix, Points, scaled_weights
+from ccce.cluster._validation import check_enough_rows, check_matrix, reject
 
 _CHUNK_VALUES = 2**19
 _SAMPLE_ROWS_PER_CLUSTER, _SAMPLE_ROWS, _SAMPLE_VALUES = 200, 50_000, 2**21
@@ -35,8 +27,7 @@ def needs_chunks(X: Any) -> bool:
     """Whether X is a Dask array, or a large file that would have to be copied to be read in one piece."""
     if is_dask(X):
         return True
-    readable = X.flags.c_contiguous and X.flags.aligned and X.dtype == float_type(X.dtype)
-    return not readable and X.size > 4 * _CHUNK_VALUES and is_on_disk(X)
+    return not is_ready_for_kernels(X) and X.size > 4 * _CHUNK_VALUES and is_on_disk(X)
 
 
 class _Survey(NamedTuple):
@@ -48,18 +39,18 @@ class _Survey(NamedTuple):
 
 
 def _run_task(task: Callable[..., Any], index: int, X: Any, weights: Any, unit: float) -> Any:
-    X = as_matrix(check_matrix(X))
+    X = for_kernels(check_matrix(X))
     if weights is not None:
         weights = check_weights(weights, len(X), allow_all_zero=True) / unit
-    return task(Rows(X, weights, Workers(1)), index)
+    return task(Points(X, weights, Workers(1)), index)
 
 
-def _survey(rows: Rows, index: int) -> _Survey:
+def _survey(rows: Points, index: int) -> _Survey:
     largest = 1.0 if rows.weights is None else float(rows.weights.max())
     if not largest:
         rows.check_finite()
         return _Survey(len(rows.X), 0, 0, np.zeros(rows.X.shape[1]), 0)
-    rows = Rows(rows.X, None if rows.weights is None else rows.weights / largest, rows.workers)
+    rows = Points(rows.X, None if rows.weights is None else rows.weights / largest, rows.workers)
     mean, variance = rows.mean_and_variance
     return _Survey(len(rows.X), largest, rows.mass, mean, variance * len(mean))
 
@@ -78,7 +69,7 @@ def _merge_surveys(parts: Sequence[_Survey]) -> _Survey:
 
 
 def _sample(
-    survey: _Survey, size: int, seed: int, rows: Rows, index: int
+    survey: _Survey, size: int, seed: int, rows: Points, index: int
 ) -> tuple[Matrix, NDArray[np.float64]]:
     """This chunk's part of a lightweight coreset. Each row is kept or not by its own draw."""
     weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights
@@ -96,12 +87,12 @@ def _concatenate(parts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _tally(centres: Matrix, rows: Rows, index: int) -> Tally:
-    return tally(rows.X, rows.weights, as_matrix(centres))
+def _tally(centres: Matrix, rows: Points, index: int) -> Tally:
+    return tally(rows.X, rows.weights, for_kernels(centres))
 
 
-def _worst(centres: Matrix, count: int, rows: Rows, index: int) -> tuple[Matrix, NDArray[np.float64]]:
-    centres = as_matrix(centres)
+def _worst(centres: Matrix, count: int, rows: Points, index: int) -> tuple[Matrix, NDArray[np.float64]]:
+    centres = for_kernels(centres)
     worst, distances = worst_rows(rows, centres, nearest_labels(rows.X, centres), count)
     return rows.X[worst], distances
 
@@ -112,13 +103,13 @@ def _merge_worst(count: int, parts: Sequence[tuple[Any, ...]]) -> tuple[Matrix, 
     return rows[order], distances[order]
 
 
-class ChunkedRows:
+class ChunkedPoints:
     """Rows with weights, and the passes over them that a fit makes."""
 
     def __init__(self, X: Any, sample_weight: Any, n_clusters: int, workers: Workers) -> None:
-        self._workers, self._lazy, self._n_clusters = workers, is_dask(X), n_clusters
+        self._workers, self._n_clusters = workers, n_clusters
         self._n_features = X.shape[1]
-        if self._lazy:
+        if is_dask(X):
             self._chunks = aligned_chunks(X, sample_weight=sample_weight)
         else:
             weights = None if sample_weight is None else check_weights(sample_weight, len(X))
@@ -134,21 +125,15 @@ class ChunkedRows:
             reject(survey.mean)
         self.variance = survey.spread / X.shape[1]
 
-    def _pass(self, task: Callable[[Rows, int], Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
-        jobs: list[Any] = [(index, *chunk, self.weight_unit) for index, chunk in enumerate(self._chunks)]
-        if not self._lazy:
-            return merge(self._workers.map(lambda job: _run_task(task, *job), jobs))
-        from dask import delayed
+    def _pass(self, task: Callable[[Points, int], Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
+        parts = [(index, *chunk, self.weight_unit) for index, chunk in enumerate(self._chunks)]
+        return run_pass(partial(_run_task, task), parts, merge, self._workers)
 
-        # One node holds the centres for all tasks, so each worker receives them once.
-        shared, run = delayed(task, traverse=False), delayed(_run_task)
-        return reduce_chunks(merge, [run(shared, *job) for job in jobs])
-
-    def sample(self, seed: int) -> Rows:
+    def sample(self, seed: int) -> Points:
         size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // self._n_features)
         size = max(size, _SAMPLE_ROWS_PER_CLUSTER * self._n_clusters)
         X, weights = self._pass(partial(_sample, self._survey, size, seed), _concatenate)
-        return Rows(X, scaled_weights(weights, len(X))[0], self._workers)
+        return Points(X, scaled_weights(weights, len(X))[0], self._workers)
 
     def run_lloyd(
         self, centres: Matrix, max_iter: int, tolerance: float, on_iteration: Callable[[], Any] | None

@@ -7,13 +7,17 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from ccce._kernels.cluster import linkage as kernel
+from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce._utils.checks import check_choice, check_integer, check_weights
-from ccce._utils.threads import check_n_jobs, row_blocks
+from ccce._utils.threads import Workers, row_blocks
 
 # In list entries visited, of which a core manages about a billion a second.
 MOST_WORK = 1e12
 _TIE = 1e-9
 _STRAGGLER = 0.2
+# A shard's part of a typical search, in list entries, is enough to outweigh handing it to a thread.
+_SHARD_VISITS, _MOST_SHARDS = 4096, 4
+_HASHED_VALUES = 1 << 19  # a block: about a millisecond
 LINKAGES = ("average", "single", "auto")
 
 
@@ -42,6 +46,32 @@ def _as_codes(partitions: Any) -> NDArray[np.int32]:
     return codes
 
 
+def _find_signatures(codes: NDArray[np.int32], workers: Workers) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first row with each signature, and each row's signature.
+
+    Blocks find their own, which are then merged.
+    """
+    blocks = row_blocks(len(codes), _HASHED_VALUES // codes.shape[1])
+    if len(blocks) == 1:
+        return distinct_rows(codes)
+    signature_of_row = np.empty(len(codes), np.intp)
+
+    def find(block: slice) -> NDArray[np.intp]:
+        firsts, signature_of_row[block] = distinct_rows(codes[block])
+        return firsts + block.start
+
+    by_block = workers.map(find, blocks)
+    candidates = np.concatenate(by_block)
+    firsts, merged = distinct_rows(codes[candidates])
+    offsets = np.cumsum([0, *map(len, by_block)])
+
+    def renumber(index: int) -> None:
+        signature_of_row[blocks[index]] = merged[offsets[index] :][signature_of_row[blocks[index]]]
+
+    workers.map(renumber, range(len(blocks)))
+    return candidates[firsts], signature_of_row
+
+
 def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """One numbering of all partitions' labels, and the partition that each number belongs to."""
     keys = signatures.astype(np.int64) - signatures.min()
@@ -55,7 +85,11 @@ def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], ND
 
 
 def _dendrogram(
-    labels: NDArray[np.int32], label_weights: NDArray[np.float64], masses: NDArray[np.float64], linkage: str
+    labels: NDArray[np.int32],
+    label_weights: NDArray[np.float64],
+    masses: NDArray[np.float64],
+    linkage: str,
+    workers: Workers,
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Merged pairs and their heights, lowest first. Tied merges get one height and keep their order."""
     work = float(np.square(np.bincount(labels.ravel()), dtype=np.float64).sum())
@@ -65,8 +99,13 @@ def _dendrogram(
             f"over labels of (signatures with that label)² is {work:.1e}, and the limit is {MOST_WORK:.0e}. "
             "Use fewer rows or fewer partitions."
         )
-    groups = kernel.Linkage(labels, label_weights, masses)
-    pairs, heights = groups.single_merges() if linkage == "single" else groups.average_merges()
+    n_shards = 1
+    while n_shards < _MOST_SHARDS and work / len(labels) >= 2 * n_shards * _SHARD_VISITS:
+        n_shards *= 2
+    groups = kernel.Linkage(labels, label_weights, masses, n_shards)
+    pairs, heights = workers.lead(
+        groups, groups.single_merges if linkage == "single" else groups.average_merges
+    )
     ascending = np.sort(heights)
     levels = ascending[np.diff(ascending, prepend=-1.0) > _TIE]
     ranks = np.searchsorted(levels, heights, side="right") - 1
@@ -87,8 +126,11 @@ def _cut(
     masses: NDArray[np.float64],
     n_clusters: int | None,
     linkage: str,
+    workers: Workers,
 ) -> NDArray[np.int32]:
-    pairs, heights = _dendrogram(labels, label_weights, masses, "single" if linkage == "auto" else linkage)
+    pairs, heights = _dendrogram(
+        labels, label_weights, masses, "single" if linkage == "auto" else linkage, workers
+    )
     n_merges = (
         _merges_before_longest_life(heights) if n_clusters is None else max(0, len(labels) - n_clusters)
     )
@@ -97,7 +139,7 @@ def _cut(
         sizes = np.bincount(found, masses)
         # Single linkage fails in one way: it chains clusters together and cuts off stragglers instead.
         if sizes.min() < _STRAGGLER * sizes.mean():
-            return _cut(labels, label_weights, masses, n_clusters, "average")
+            return _cut(labels, label_weights, masses, n_clusters, "average", workers)
     return found
 
 
@@ -106,6 +148,7 @@ def _join_weightless(
     label_weights: NDArray[np.float64],
     masses: NDArray[np.float64],
     found: NDArray[Any],
+    workers: Workers,
 ) -> NDArray[np.int32]:
     """Gives each signature without weight the cluster that it is most associated with."""
 
@@ -120,11 +163,37 @@ def _join_weightless(
     clusters = np.empty(len(labels), np.int32)
     clusters[counted] = found
     others = np.flatnonzero(~counted)
-    for block in row_blocks(len(others), 2**22 // profiles.shape[1]):
+
+    def join(block: slice) -> None:
         clusters[others[block]] = (
             (holdings(labels[others[block]]) @ profiles).toarray().round(12).argmax(axis=1)
         )
+
+    workers.map(join, row_blocks(len(others), 2**22 // profiles.shape[1]))
     return clusters
+
+
+def _agree(
+    codes: NDArray[np.int32],
+    says: NDArray[np.float64],
+    sample_weight: Any,
+    n_clusters: int | None,
+    linkage: str,
+    workers: Workers,
+) -> NDArray[np.int32]:
+    firsts, signature_of_row = _find_signatures(codes, workers)
+    order = np.lexsort(codes[firsts].T[::-1])
+    masses = np.bincount(signature_of_row, sample_weight)[order].astype(np.float64)
+    labels, partition_of_label = _number_labels(codes[firsts[order]])
+    label_weights = says[partition_of_label]
+
+    counted = masses > 0
+    found = _cut(labels[counted], label_weights, masses[counted], n_clusters, linkage, workers)
+    clusters = np.empty(len(order), np.int32)
+    clusters[order] = (
+        found if counted.all() else _join_weightless(labels, label_weights, masses, found, workers)
+    )
+    return clusters[signature_of_row]
 
 
 def consensus(
@@ -161,7 +230,7 @@ def consensus(
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Rows of weight 0 shape nothing, and join their closest cluster.
     n_jobs : int, default=None
-        Accepted for symmetry with the estimators. Each merge depends on the last, so one thread runs them.
+        Threads. None means every core that the process may use. It never changes the result.
 
     Returns
     -------
@@ -178,7 +247,7 @@ def consensus(
     >>> consensus([[0, 0, 0], [0, 0, 1], [1, 1, 2], [1, 1, 2]]).tolist()
     [0, 0, 1, 1]
     """
-    check_n_jobs(n_jobs)
+    workers = Workers(n_jobs)
     check_choice("linkage", linkage, LINKAGES)
     codes = _as_codes(partitions)
     if n_clusters is not None:
@@ -192,15 +261,6 @@ def consensus(
         sample_weight = check_weights(sample_weight, len(codes))
         sample_weight = sample_weight / sample_weight.max()
 
-    firsts, signature_of_row = kernel.find_signatures(codes)
-    order = np.lexsort(codes[firsts].T[::-1])
-    masses = np.bincount(signature_of_row, sample_weight)[order].astype(np.float64)
-    labels, partition_of_label = _number_labels(codes[firsts[order]])
     says = says / says.max()
-    label_weights = (says / says.sum())[partition_of_label]
-
-    counted = masses > 0
-    found = _cut(labels[counted], label_weights, masses[counted], n_clusters, linkage)
-    clusters = np.empty(len(order), np.int32)
-    clusters[order] = found if counted.all() else _join_weightless(labels, label_weights, masses, found)
-    return clusters[signature_of_row]
+    with workers:
+        return _agree(codes, says / says.sum(), sample_weight, n_clusters, linkage, workers)

@@ -11,25 +11,20 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
 from ccce._utils.chunks import is_dask
+from ccce._utils.estimators import fresh_fit
 from ccce._utils.progress import progress_or_none
+from ccce._utils.random_state import new_seed
 from ccce._utils.threads import Workers
 from ccce.cluster._assign import all_distances, nearest_labels, tally
-from ccce.cluster._chunked import ChunkedRows, needs_chunks
+from ccce.cluster._chunked import ChunkedPoints, needs_chunks
 from ccce.cluster._lloyd import Solution, run_lloyd
-from ccce.cluster._points import (
-    MOST_CLUSTERS,
-    Matrix,
-    Rows,
-    as_matrix,
-    check_enough_rows,
-    new_seed,
-    scaled_weights,
-)
+from ccce.cluster._points import Matrix, Points, scaled_weights
 from ccce.cluster._refine import refine
 from ccce.cluster._start import starting_centres
-from ccce.cluster._validation import check_features
+from ccce.cluster._validation import MOST_CLUSTERS, check_enough_rows, check_features
 from ccce.cluster.seeding import Seeder
 
 
@@ -153,14 +148,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             return isinstance(self.init, str) and self.init == "auto"
         return bool(self.refine)
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> Matrix:
+    def _start(self, rows: Points, rng: np.random.Generator) -> Matrix:
         centres = starting_centres(self.init, rows, int(self.n_clusters), rng)
         if self._refines() and self.n_clusters > 1:
             with progress_or_none(self.verbose, "Refining") as advance:
                 centres = refine(rows, centres, rng, advance)
         return centres
 
-    def _solve_in_memory(self, rows: Rows, rng: np.random.Generator) -> tuple[float, Solution]:
+    def _solve_in_memory(self, rows: Points, rng: np.random.Generator) -> tuple[float, Solution]:
         tolerance = self.tol * rows.variance if self.tol else 0.0
         centres = self._start(rows, rng)
         with progress_or_none(self.verbose, "Lloyd") as advance:
@@ -168,7 +163,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return rows.errors(solution.centres, solution.labels), solution
 
     def _solve_in_chunks(
-        self, rows: ChunkedRows, sample: Rows, rng: np.random.Generator
+        self, rows: ChunkedPoints, sample: Points, rng: np.random.Generator
     ) -> tuple[float, Solution]:
         centres, tolerance = self._start(sample, rng), self.tol * rows.variance
         if self._refines():
@@ -194,27 +189,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self
             The fitted estimator.
         """
-        self._check_parameters()
-        matrix = check_features(self, X, reset=True, allow_dask=True)
-        rng = np.random.default_rng(new_seed(self.random_state))
-        with Workers(self.n_jobs) as workers:
-            if chunked := needs_chunks(matrix):
-                chunks = ChunkedRows(matrix, sample_weight, int(self.n_clusters), workers)
-                no_rows = Rows(as_matrix(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers)
-                solve = partial(
-                    self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows
-                )
-                weight_unit = chunks.weight_unit
-            else:
-                check_enough_rows(len(matrix), self.n_clusters)
-                weights, weight_unit = scaled_weights(sample_weight, len(matrix))
-                solve = partial(self._solve_in_memory, Rows(as_matrix(matrix), weights, workers))
-            error, solution = min(
-                (solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0]
-            )
-        self.cluster_centers_, labels, self.n_iter_, n_empty = solution
-        self.labels_ = nearest_labels(matrix, solution.centres, self.n_jobs) if chunked else labels
-        self.inertia_ = error * weight_unit
+        with fresh_fit(self):
+            n_empty = self._fit(X, sample_weight)
         if n_empty:
             warnings.warn(
                 f"Number of distinct clusters ({self.n_clusters - n_empty}) found smaller than n_clusters "
@@ -224,6 +200,31 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 stacklevel=2,
             )
         return self
+
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> int:
+        """Returns the number of empty clusters."""
+        self._check_parameters()
+        matrix = check_features(self, X, reset=True, allow_dask=True)
+        rng = np.random.default_rng(new_seed(self.random_state))
+        with Workers(self.n_jobs) as workers:
+            if chunked := needs_chunks(matrix):
+                chunks = ChunkedPoints(matrix, sample_weight, int(self.n_clusters), workers)
+                no_rows = Points(for_kernels(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers)
+                solve = partial(
+                    self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows
+                )
+                weight_unit = chunks.weight_unit
+            else:
+                check_enough_rows(len(matrix), self.n_clusters)
+                weights, weight_unit = scaled_weights(sample_weight, len(matrix))
+                solve = partial(self._solve_in_memory, Points(for_kernels(matrix), weights, workers))
+            error, solution = min(
+                (solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0]
+            )
+        self.cluster_centers_, labels, self.n_iter_, n_empty = solution
+        self.labels_ = nearest_labels(matrix, solution.centres, self.n_jobs) if chunked else labels
+        self.inertia_ = error * weight_unit
+        return n_empty
 
     def _check_input(self, X: ArrayLike) -> Any:
         if not hasattr(self, "cluster_centers_"):
@@ -250,7 +251,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Minus the inertia of X."""
         matrix = self._check_input(X)
         if is_dask(matrix):
-            return -ChunkedRows(matrix, sample_weight, 1, Workers(1)).inertia(self.cluster_centers_)
+            return -ChunkedPoints(matrix, sample_weight, 1, Workers(1)).inertia(self.cluster_centers_)
         weights = None if sample_weight is None else check_weights(sample_weight, len(matrix))
         return -tally(matrix, weights, self.cluster_centers_, self.n_jobs, sums=False).inertia
 

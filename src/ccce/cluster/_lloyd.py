@@ -7,10 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.cluster import lloyd
+from ccce._utils.buffers import ceil_div, round_up
 from ccce._utils.threads import Workers
-from ccce.cluster._points import Indices, Matrix, Rows, reject
+from ccce.cluster._points import Indices, Matrix, Points
+from ccce.cluster._validation import reject
 
 _GROUP_SIZE = 16
+# Group bounds cost a row about as much as searching a few groups of narrow centres, so they need this many
+# features, groups, and features × centres.
+_GROUPED_FEATURES, _FEWEST_GROUPS, _GROUPED_VALUES = 48, 5, 16_000
+# Estimates, in cycles a row. A tile takes (d + 8) / 4 for each group. A search by group takes a fixed time to
+# pack and decide, and for each open group a time for each feature and a fixed one to find the least lane.
+_DECIDING_CYCLES, _FEATURE_CYCLES, _GROUP_CYCLES = 150, 0.33, 20
+# A block's sums stay small beside its rows if it has this many for each centre.
+_ROWS_PER_SUM = 32
+# Lower bounds that fit, beside the label and the upper bound, in the 64 bytes that any row may take.
+_CHEAP_GROUPS = 14
+# The mean of equal rows misses them by no more than this share, and that is no reason to split them.
+_MEAN_ROUNDING = 1e-11
 
 
 class Solution(NamedTuple):
@@ -22,13 +36,18 @@ class Solution(NamedTuple):
 
 def uses_groups(n_features: int, n_clusters: int) -> bool:
     """Whether a bound per group of centres saves more distances than its upkeep costs."""
-    return n_features >= 48 and n_clusters > 4 * _GROUP_SIZE and n_features * n_clusters >= 16_000
+    return (
+        n_features >= _GROUPED_FEATURES
+        and ceil_div(n_clusters, _GROUP_SIZE) >= _FEWEST_GROUPS
+        and n_features * n_clusters >= _GROUPED_VALUES
+    )
 
 
 def _sparse_share(n_clusters: int, n_features: int) -> float:
     """The share of the groups at which searching them alone costs as many cycles as a tile does."""
     n_panels = n_clusters / _GROUP_SIZE
-    return max(0.0, (n_panels * (n_features + 8) / 4 - 150) / (n_panels * (0.33 * n_features + 20)))
+    spare_cycles = n_panels * (n_features + 8) / 4 - _DECIDING_CYCLES
+    return max(0.0, spare_cycles / (n_panels * (_FEATURE_CYCLES * n_features + _GROUP_CYCLES)))
 
 
 def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
@@ -45,14 +64,14 @@ def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
         for _ in range(2):
             axis = np.einsum("i,ij->j", np.einsum("ij,j->i", offsets, axis), offsets)
         members = members[np.argsort(np.einsum("ij,j->i", offsets, axis))]
-        half = _GROUP_SIZE * ((len(members) + 2 * _GROUP_SIZE - 1) // (2 * _GROUP_SIZE))
+        half = round_up(len(members), 2 * _GROUP_SIZE) // 2
         return arrange(members[:half]) + arrange(members[half:])
 
     return np.concatenate(arrange(np.arange(len(centres), dtype=np.int32)))
 
 
 def worst_rows(
-    rows: Rows, centres: Matrix, labels: NDArray[np.int32], count: int
+    rows: Points, centres: Matrix, labels: NDArray[np.int32], count: int
 ) -> tuple[Indices, NDArray[np.float64]]:
     """Up to ``count`` rows of positive weight that are farthest from their centres, and those distances²."""
     distances = np.empty(len(labels))
@@ -61,18 +80,18 @@ def worst_rows(
         distances[rows.weights == 0] = 0
     worst = np.argpartition(distances, -count)[-count:] if count < len(labels) else np.arange(len(labels))
     worst = worst[np.argsort(-distances[worst], kind="stable")]
-    # The mean of equal rows can miss them by rounding, which is no reason to split them.
-    worst = worst[np.sqrt(distances[worst]) > 1e-11 * np.abs(rows.X[worst]).max(axis=1)]
+    worst = worst[np.sqrt(distances[worst]) > _MEAN_ROUNDING * np.abs(rows.X[worst]).max(axis=1)]
     return worst, distances[worst]
 
 
-def _new_state(rows: Rows, centres: Matrix) -> Any:
+def _new_state(rows: Points, centres: Matrix) -> Any:
     X = rows.X
-    # Each block has its own sums, which must stay small beside its rows.
-    block_rows = rows.block_rows(len(centres), most_blocks=min(256, len(X) // (32 * len(centres))), cost=4)
+    block_rows = rows.block_rows(
+        len(centres), most_blocks=min(256, len(X) // (_ROWS_PER_SUM * len(centres))), cost=4
+    )
     if not uses_groups(X.shape[1], len(centres)):
         return lloyd.Lloyd(X, rows.weights, centres, block_rows)
-    most_groups = max(14, X.shape[1] * X.itemsize // 8)
+    most_groups = max(_CHEAP_GROUPS, X.shape[1] * X.itemsize // 8)  # or half the row's own size
     return lloyd.Lloyd(
         X,
         rows.weights,
@@ -85,7 +104,11 @@ def _new_state(rows: Rows, centres: Matrix) -> Any:
 
 
 def run_lloyd(
-    rows: Rows, start: Matrix, max_iter: int, tolerance: float, on_iteration: Callable[[], Any] | None = None
+    rows: Points,
+    start: Matrix,
+    max_iter: int,
+    tolerance: float,
+    on_iteration: Callable[[], Any] | None = None,
 ) -> Solution:
     """Iterates until the centres' summed squared movement is at most ``tolerance``.
 
@@ -106,7 +129,7 @@ def run_lloyd(
             if state.n_empty:
                 # The other threads are waiting inside the kernel.
                 donors, _ = worst_rows(
-                    Rows(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty
+                    Points(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty
                 )
                 state.refill(donors)
                 refilled = len(donors) > 0

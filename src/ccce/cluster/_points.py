@@ -1,61 +1,24 @@
-"""Checked rows with their weights and threads, and the passes over them that seeders and k-means share."""
+"""Rows with their weights and threads, and the passes over them that seeders and k-means share."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from mmap import mmap
-from numbers import Integral
-from typing import Any, NoReturn
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array, check_random_state
 
 from ccce._kernels.cluster import measures, nearest
+from ccce._utils.buffers import ceil_div
 from ccce._utils.checks import check_weights
-from ccce._utils.chunks import is_dask
 from ccce._utils.threads import Workers, row_blocks
+from ccce.cluster._validation import reject
 
 Matrix = NDArray[np.floating]
 Indices = NDArray[np.intp]
 Weights = NDArray[np.float64] | None
 
-MOST_CLUSTERS = 1_000_000
 _BLOCK_VALUES = 1 << 19
-_TINY = 1e-140
-
-
-def float_type(dtype: Any) -> type[np.floating]:
-    """float32 stays float32 in either byte order; everything else is computed in float64."""
-    return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
-
-
-def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
-    """A dense 2-D numeric array, copied only if it was none. The kernels find NaN as they pass."""
-    if is_dask(X):
-        raise TypeError(
-            "Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample."
-        )
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("X has masked values, which k-means cannot use. Fill or drop them first.")
-    plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
-    if plain and X.ndim == 2 and len(X) >= min_rows and X.shape[1]:
-        return X
-    X = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X")
-    if X.dtype.kind in "mM":
-        raise ValueError(f"X holds {X.dtype} values. Convert them to numbers first.")
-    return np.asarray(X)
-
-
-def is_on_disk(X: object) -> bool:
-    while isinstance(X, np.ndarray):
-        X = X.base
-    return isinstance(X, mmap)
-
-
-def as_matrix(X: NDArray[Any], dtype: Any = None) -> Matrix:
-    """The layout that the kernels read."""
-    X = np.ascontiguousarray(X, dtype or float_type(X.dtype))
-    return X if X.flags.aligned else X.copy()
+# In multiply-adds. A search gets about the square root of its work in these as blocks.
+_BLOCK_WORK = 8_000_000
 
 
 def scaled_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[Weights, float]:
@@ -67,46 +30,13 @@ def scaled_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[Weight
     return (None if weights.min() == largest else weights / largest), largest
 
 
-def check_enough_rows(n_rows: int, n_clusters: int) -> None:
-    if n_rows < n_clusters:
-        raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
-
-
-def check_not_tiny(X: Matrix) -> None:
-    """Refuses rows whose squared differences would all vanish. A glance at a few clears ordinary data."""
-    if X.itemsize == 4 or not len(X) or abs(X[0, 0]) >= _TINY:
-        return
-    if 0 < np.abs(X[:: 1 + len(X) // 16]).max() < _TINY and max(X.max(), -X.min()) < _TINY:
-        raise ValueError("X has values too small: their squared distances underflow. Rescale X.")
-
-
-def reject(X: NDArray[Any]) -> NoReturn:
-    """Names the reason why a pass over X gave no finite distance."""
-    low, high = X.min(), X.max()
-    if np.isnan(low):
-        raise ValueError("X contains NaN. Fill or drop the missing values first.")
-    if np.isinf(low) or np.isinf(high):
-        raise ValueError("X contains infinity.")
-    raise ValueError("X has values too large: their squared distances overflow. Rescale X.")
-
-
-@lru_cache(maxsize=64)
-def _seed_of_integer(seed: int) -> int:
-    # Building a RandomState takes longer than a small fit.
-    return new_seed(np.random.RandomState(seed))
-
-
-def new_seed(random_state: Any) -> int:
-    """One draw from anything that scikit-learn takes as ``random_state``, or from a Generator."""
-    if isinstance(random_state, Integral):
-        return _seed_of_integer(int(random_state))
-    if not isinstance(random_state, np.random.Generator):
-        random_state = check_random_state(random_state)
-    return int(random_state.random() * 2**53)
+def search_work(n_rows: int, n_centres: int, n_features: int) -> int:
+    """Roughly, in multiply-adds. Packing a row costs about 16 centres, and ranking a centre 8 features."""
+    return n_rows * (n_centres + 16) * (n_features + 8)
 
 
 @dataclass
-class Rows:
+class Points:
     X: Matrix
     weights: Weights
     workers: Workers
@@ -170,7 +100,7 @@ class Rows:
     def block_rows(self, n_centres: int, most_blocks: int = 256, cost: float = 1) -> int:
         """Rows per block for a search that is repeated many times. Small jobs get a single block."""
         n_rows, n_features = self.X.shape
-        work = int(cost * n_rows * (n_centres + 16) * (n_features + 8))
-        n_blocks = 1 << max(0, (work // 8_000_000).bit_length() // 2)
+        work = int(cost * search_work(n_rows, n_centres, n_features))
+        n_blocks = 1 << max(0, (work // _BLOCK_WORK).bit_length() // 2)
         n_blocks = min(n_blocks, 1 << max(1, most_blocks.bit_length() - 1))
-        return min(-(-n_rows // n_blocks), 1 << 30)
+        return min(ceil_div(n_rows, n_blocks), 1 << 30)

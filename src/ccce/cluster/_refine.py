@@ -10,7 +10,7 @@ import numpy as np
 
 from ccce._kernels.cluster import measures, nearest
 from ccce.cluster._lloyd import run_lloyd
-from ccce.cluster._points import Matrix, Rows
+from ccce.cluster._points import Matrix, Points
 from ccce.cluster.seeding._coreset import draw_coreset
 
 _ROWS_PER_CLUSTER = 200
@@ -20,7 +20,7 @@ _ITERATIONS = 10
 _LEAST_GAIN = 1e-3
 
 
-def _breathe_in(rows: Rows, centres: Matrix, depth: int, error: float, rng: np.random.Generator) -> Matrix:
+def _breathe_in(rows: Points, centres: Matrix, depth: int, error: float, rng: np.random.Generator) -> Matrix:
     """Adds a twin beside each of the centres with the largest errors."""
     errors, _ = nearest.errors_and_utilities(rows.X, rows.weights, centres)
     parents = centres[np.argsort(-errors)[:depth]]
@@ -28,7 +28,7 @@ def _breathe_in(rows: Rows, centres: Matrix, depth: int, error: float, rng: np.r
     return np.concatenate([centres, parents + 0.1 * spread * rng.standard_normal(parents.shape)])
 
 
-def _breathe_out(rows: Rows, centres: Matrix, depth: int) -> Matrix:
+def _breathe_out(rows: Points, centres: Matrix, depth: int) -> Matrix:
     """Drops the centres whose loss costs least, but never one whose neighbour has gone: they share a job."""
     _, utilities = nearest.errors_and_utilities(rows.X, rows.weights, centres)
     keep, spared = np.ones(len(centres), bool), set()
@@ -46,7 +46,7 @@ def _breathe_out(rows: Rows, centres: Matrix, depth: int) -> Matrix:
 
 
 def refine(
-    rows: Rows, centres: Matrix, rng: np.random.Generator, on_round: Callable[[], Any] | None
+    rows: Points, centres: Matrix, rng: np.random.Generator, on_round: Callable[[], Any] | None
 ) -> Matrix:
     """A better start for Lloyd's iterations. Large inputs are refined on a coreset."""
     n_clusters = len(centres)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ccce._utils.checks import check_choice
-from ccce.cluster._points import Matrix, Rows, check_not_tiny
+from ccce.cluster._points import Matrix, Points
+from ccce.cluster._validation import check_not_tiny
 from ccce.cluster.seeding import GreedyCoreset, KMeansPlusPlus, RandomRows, Seeder
 
 _NAMED_SEEDERS: dict[str, Seeder] = {
@@ -15,7 +16,7 @@ _NAMED_SEEDERS: dict[str, Seeder] = {
 }
 
 
-def starting_centres(init: Any, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Matrix:
+def starting_centres(init: Any, rows: Points, n_clusters: int, rng: np.random.Generator) -> Matrix:
     """``init`` is a name, a seeder, a callable as scikit-learn takes it, or the centres themselves."""
     check_not_tiny(rows.X)
     if isinstance(init, str):

@@ -1,12 +1,57 @@
-"""What the clustering estimators share."""
+"""Checks of the rows that clustering takes."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ccce._utils.chunks import is_dask, whole_rows
-from ccce.cluster._points import check_matrix
+
+MOST_CLUSTERS = 1_000_000
+# Squared differences of smaller values approach float64's least, 1e-308.
+_TINY = 1e-140
+
+
+def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
+    """A dense 2-D numeric array, copied only if it was none. The kernels find NaN as they pass."""
+    if is_dask(X):
+        raise TypeError(
+            "Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample."
+        )
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked values, which k-means cannot use. Fill or drop them first.")
+    plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
+    if plain and X.ndim == 2 and len(X) >= min_rows and X.shape[1]:
+        return X
+    X = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X")
+    if X.dtype.kind in "mM":
+        raise ValueError(f"X holds {X.dtype} values. Convert them to numbers first.")
+    return np.asarray(X)
+
+
+def check_enough_rows(n_rows: int, n_clusters: int) -> None:
+    if n_rows < n_clusters:
+        raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
+
+
+def check_not_tiny(X: NDArray[np.floating]) -> None:
+    """Refuses rows whose squared differences would all vanish. A glance at a few clears ordinary data."""
+    if X.itemsize == 4 or not len(X) or abs(X[0, 0]) >= _TINY:
+        return
+    if 0 < np.abs(X[:: 1 + len(X) // 16]).max() < _TINY and max(X.max(), -X.min()) < _TINY:
+        raise ValueError("X has values too small: their squared distances underflow. Rescale X.")
+
+
+def reject(X: NDArray[Any]) -> NoReturn:
+    """Names the reason why a pass over X gave no finite distance."""
+    low, high = X.min(), X.max()
+    if np.isnan(low):
+        raise ValueError("X contains NaN. Fill or drop the missing values first.")
+    if np.isinf(low) or np.isinf(high):
+        raise ValueError("X contains infinity.")
+    raise ValueError("X has values too large: their squared distances overflow. Rescale X.")
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, allow_dask: bool = False) -> Any:

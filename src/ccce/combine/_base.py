@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from ccce._inputs.containers import is_series, row_labels
 from ccce._utils.checks import check_choice, check_weights
+from ccce._utils.estimators import fresh_fit
 from ccce._utils.threads import Workers
 from ccce.combine._training import TrainingSet, read_training_set
 from ccce.serving._explanation import Explanation
 from ccce.serving._record import Record, Rule, check_size_limit
-from ccce.serving._scorer import LABELS, PROBABILITIES, SUPPORTS, Scorer
+from ccce.serving._scorer import Scorer
 
 SHARED_PARAMETERS = """classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
@@ -60,20 +62,21 @@ class BaseCombiner(ClassifierMixin, BaseEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios matter, and a weight of 0 removes the row.
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)  # a failed fit must not leave a mix of two models
-        fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
-        with Workers(self.n_jobs) as workers:
-            data = read_training_set(X, y, sample_weight, self.classes, fallback=fallback, workers=workers)
-            unfitted = clone(self) if fallback else None
-            fits = [self._fit(data)]
-            if unfitted is not None:
-                self._check_room_for_fallbacks(fits[0], data.n_models)
-                fits += [clone(unfitted)._fit(data.without(model)) for model in range(data.n_models)]
-        self._keep(fits, data)
-        self.model_names_ = data.names
-        self.n_models_ = self.n_features_in_ = data.n_models
-        self.classes_ = data.classes.copy()
+        with fresh_fit(self):
+            fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
+            with Workers(self.n_jobs) as workers:
+                data = read_training_set(
+                    X, y, sample_weight, self.classes, fallback=fallback, workers=workers
+                )
+                unfitted = clone(self) if fallback else None
+                fits = [self._fit(data)]
+                if unfitted is not None:
+                    self._check_room_for_fallbacks(fits[0], data.n_models)
+                    fits += [clone(unfitted)._fit(data.without(model)) for model in range(data.n_models)]
+            self._keep(fits, data)
+            self.model_names_ = data.names
+            self.n_models_ = self.n_features_in_ = data.n_models
+            self.classes_ = data.classes.copy()
         return self
 
     def _fit(self, data: TrainingSet) -> Any:
@@ -91,7 +94,7 @@ class Combiner(BaseCombiner):
     """A combiner whose fit is a rule that the kernels score."""
 
     def _keep(self, fits: list[Rule], data: TrainingSet) -> None:
-        self._scorer = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits)))
+        self._scorer_ = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits)))
 
     def _check_room_for_fallbacks(self, fit: Rule, n_models: int) -> None:
         check_size_limit(n_models * sum(array.size for array in fit.arrays.values()))
@@ -100,19 +103,19 @@ class Combiner(BaseCombiner):
         """The immutable scorer of this fit. It stays on the calling thread unless given `n_jobs`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return self._scorer if n_jobs is None else Scorer(self._scorer._record, n_jobs=n_jobs)
+        return self._scorer_ if n_jobs is None else Scorer(self._scorer_._record, n_jobs=n_jobs)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities of shape (n_rows, n_classes), in float64 whatever the input's type."""
-        return self.scorer()._answer(X, PROBABILITIES, self.n_jobs)
+        return self.scorer()._answer(X, "probabilities", self.n_jobs)
 
     def predict(self, X: Any) -> NDArray:
         """The label of each row's largest probability; the first class wins a tie."""
-        return self.scorer()._answer(X, LABELS, self.n_jobs)
+        return self.scorer()._answer(X, "labels", self.n_jobs)
 
     def supports(self, X: Any) -> NDArray[np.float64]:
         """The method's raw class supports μ, of shape (n_rows, n_classes)."""
-        return self.scorer()._answer(X, SUPPORTS, self.n_jobs)
+        return self.scorer()._answer(X, "supports", self.n_jobs)
 
     def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
         """Write a model file for :func:`ccce.load`, atomically. `metadata` holds JSON values."""
@@ -133,8 +136,8 @@ def per_model(values: Any, data: TrainingSet, name: str = "weights") -> NDArray[
         return np.ones(data.n_models)
     if isinstance(values, str):
         raise ValueError(f"{name} must hold a number for each model, got {values!r}.")
-    if hasattr(values, "iloc") and type(values.index).__name__ != "RangeIndex":
-        values = values.to_dict()
+    if is_series(values) and (keys := row_labels(values)) is not None:
+        values = dict(zip(keys, values, strict=True))
     if isinstance(values, Mapping):
         by_name = {str(model): value for model, value in values.items()}
         if by_name.keys() != set(data.names or ()):

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.metrics import pairwise_distances_argmin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
+from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
 from ccce._utils.progress import progress
+from ccce._utils.random_state import new_small_seed
 from ccce.cluster import consensus, partition_ensemble
+from ccce.cluster._assign import nearest_labels
 from ccce.cluster.seeding import GreedyCoreset
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._statistics import Rows, class_counts, group_copies, sums_by_group, uneven
+from ccce.combine._statistics import LabelledProfiles, class_counts, sums_by_group, uneven
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
 from ccce.serving._scorer import Scorer
@@ -56,7 +57,7 @@ class CCCE(ExplainedCombiner):
         `fit` did. The default is :func:`ccce.consensus`: average linkage, cut at the highest lifetime.
     similarity : {"euclidean", "N", "S2", "S3"}, default="euclidean"
         As in :class:`DecisionTemplates`.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
     verbose : bool, default=False
         Show the progress of choosing α.
     {shared parameters}
@@ -118,7 +119,7 @@ class CCCE(ExplainedCombiner):
         check_choice("similarity", self.similarity, SIMILARITIES)
         if self.seeder is not None and self.clusterer is not None:
             raise ValueError("seeder starts the built-in k-means, so it cannot be combined with clusterer.")
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = new_small_seed(self.random_state)
         self._weighted = data.has_weights
         rows = partitions = None
         if isinstance(self.alpha, str):
@@ -159,7 +160,7 @@ class CCCE(ExplainedCombiner):
         own = 10 - tenths if self.label_weight is None else check_number("label_weight", self.label_weight)
         return np.append(weights, own)
 
-    def _partition(self, rows: Rows, n_partitions: int, seed: int) -> NDArray:
+    def _partition(self, rows: LabelledProfiles, n_partitions: int, seed: int) -> NDArray:
         n_rows, _, n_classes = rows.profiles.shape
         if not n_partitions:
             return np.empty((n_rows, 0), np.int32)
@@ -175,7 +176,7 @@ class CCCE(ExplainedCombiner):
             )
         return np.column_stack([self._cluster(rows, size, seed ^ index) for index, size in enumerate(sizes)])
 
-    def _cluster(self, rows: Rows, n_clusters: int, seed: int) -> NDArray:
+    def _cluster(self, rows: LabelledProfiles, n_clusters: int, seed: int) -> NDArray:
         clusterer = clone(self.clusterer)
         settings = clusterer.get_params()
         size = "n_clusters" if "n_clusters" in settings else "n_components"
@@ -186,7 +187,7 @@ class CCCE(ExplainedCombiner):
         weights = {"sample_weight": rows.weights} if self._weighted else {}
         return clusterer.fit_predict(rows.flat.copy(), **weights)  # a clusterer may write to its input
 
-    def _agree(self, rows: Rows, partitions: NDArray, weights: NDArray) -> NDArray:
+    def _agree(self, rows: LabelledProfiles, partitions: NDArray, weights: NDArray) -> NDArray:
         """Each row's template."""
         if len(weights) == 1:
             return rows.labels
@@ -209,7 +210,7 @@ class CCCE(ExplainedCombiner):
         templates = (sums / counts.sum(axis=1, keepdims=True)).reshape(len(sums), -1, n_classes)
         return make_rule("nearest", similarity=self.similarity, templates=templates, table=counts)
 
-    def _cross_validate(self, rows: Rows, partitions: NDArray, seed: int) -> dict[float, float]:
+    def _cross_validate(self, rows: LabelledProfiles, partitions: NDArray, seed: int) -> dict[float, float]:
         """Partitions never see a label, so all folds share them."""
         n_rows, n_models, n_classes = rows.profiles.shape
         folds = np.empty(n_rows, np.intp)
@@ -230,7 +231,7 @@ class CCCE(ExplainedCombiner):
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}
 
 
-def group_statistics(rows: Rows, groups: NDArray, n_groups: int) -> NDArray[np.float64]:
+def group_statistics(rows: LabelledProfiles, groups: NDArray, n_groups: int) -> NDArray[np.float64]:
     """Each group's summed profile, followed by its class counts."""
     check_size_limit(int(n_groups) * (rows.flat.shape[1] + rows.profiles.shape[2]))
     return np.hstack(
@@ -241,19 +242,17 @@ def group_statistics(rows: Rows, groups: NDArray, n_groups: int) -> NDArray[np.f
 class _GroupByNearestPart:
     """Extends a sample's groups to all rows: a row joins the group whose rows of its class are nearest."""
 
-    def __init__(self, sample: Rows, groups: NDArray) -> None:
-        first, part = group_copies(np.column_stack([groups, sample.labels]).astype(np.int32))
+    def __init__(self, sample: LabelledProfiles, groups: NDArray) -> None:
+        first, part = distinct_rows(np.column_stack([groups, sample.labels]).astype(np.int32))
         sums = sums_by_group(sample.flat, part, sample.weights, len(first))
         self.centres = sums / np.bincount(part, sample.weights)[:, None]
         self.groups, self.labels = groups[first], sample.labels[first]
 
-    def __call__(self, rows: Rows) -> NDArray[np.float64]:
+    def __call__(self, rows: LabelledProfiles) -> NDArray[np.float64]:
         groups = np.empty(len(rows.labels), np.int32)
         for label in np.unique(rows.labels):
             own = np.flatnonzero(self.labels == label)
             parts = own if len(own) else np.arange(len(self.labels))
             members = rows.labels == label
-            groups[members] = self.groups[
-                parts[pairwise_distances_argmin(rows.flat[members], self.centres[parts])]
-            ]
+            groups[members] = self.groups[parts[nearest_labels(rows.flat[members], self.centres[parts])]]
         return group_statistics(rows, groups, self.groups.max() + 1)

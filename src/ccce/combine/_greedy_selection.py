@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ccce._kernels.combine import bag_loss, statistics
+from ccce._utils.buffers import aligned_zeros, in_lanes
 from ccce._utils.checks import check_choice, check_integer
 from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._base import Combiner
-from ccce.combine._statistics import Rows, correct_votes
+from ccce.combine._statistics import LabelledProfiles, correct_votes
 from ccce.combine._training import TrainingSet
-from ccce.serving._layout import aligned_zeros, in_lanes
-from ccce.serving._record import Rule, make_rule
+from ccce.serving._record import LOG_FLOOR, Rule, make_rule
 
 SAMPLE_VALUES = 1 << 23
 
@@ -68,7 +68,7 @@ class GreedySelection(Combiner):
 class _LogLoss:
     """Needs only each model's support for the true class, and the sum of its supports."""
 
-    def __init__(self, rows: Rows, workers: Workers) -> None:
+    def __init__(self, rows: LabelledProfiles, workers: Workers) -> None:
         n_rows, n_models, _ = rows.profiles.shape
         size = bag_loss.tile_rows(rows.weights)
         self.weights = in_lanes(rows.weights, size)
@@ -83,14 +83,16 @@ class _LogLoss:
     def with_each_model(self, bag: NDArray) -> NDArray:
         losses = np.empty(len(self.outputs))
         self.workers.map(
-            lambda models: bag_loss.log_losses(self.outputs[models], bag, self.weights, losses[models]),
+            lambda models: bag_loss.log_losses(
+                self.outputs[models], bag, self.weights, LOG_FLOOR, losses[models]
+            ),
             self.blocks,
         )
         return losses / self.total_weight
 
 
 class _Error:
-    def __init__(self, rows: Rows, workers: Workers) -> None:
+    def __init__(self, rows: LabelledProfiles, workers: Workers) -> None:
         self.outputs = np.ascontiguousarray(rows.profiles.transpose(1, 0, 2), np.float64)
         self.rows, self.workers = rows._replace(weights=rows.weights / rows.weights.sum()), workers
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce.combine._base import Combiner, log_prior
-from ccce.combine._statistics import Rows, class_counts, group_copies, sums_by_group, votes
+from ccce.combine._statistics import LabelledProfiles, class_counts, sums_by_group, votes
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import Rule, check_size_limit, make_rule
 
@@ -35,7 +36,7 @@ class NaiveBayes(Combiner):
         return make_rule("naive_bayes", table=table, bias=log_prior(data))
 
 
-def _counts_by_vote(rows: Rows) -> NDArray[np.float64]:
+def _counts_by_vote(rows: LabelledProfiles) -> NDArray[np.float64]:
     return np.stack([class_counts(rows, chosen, rows.profiles.shape[2]) for chosen in votes(rows).T])
 
 
@@ -63,14 +64,14 @@ class BehaviorKnowledgeSpace(Combiner):
         return rule
 
 
-def _count_cells(rows: Rows) -> tuple[NDArray, NDArray]:
+def _count_cells(rows: LabelledProfiles) -> tuple[NDArray, NDArray]:
     chosen = votes(rows)
-    first, cell = group_copies(chosen)
+    first, cell = distinct_rows(chosen)
     return chosen[first], class_counts(rows, cell, len(first))
 
 
 def _merge_cells(tables: Sequence[tuple[NDArray, NDArray]]) -> tuple[NDArray, NDArray]:
     cells, counts = map(np.concatenate, zip(*tables, strict=True))
-    first, cell = group_copies(cells)
+    first, cell = distinct_rows(cells)
     check_size_limit(len(first) * (cells.shape[1] + counts.shape[1]))
     return cells[first], sums_by_group(counts.astype(np.float64), cell, np.ones(len(cell)), len(first))

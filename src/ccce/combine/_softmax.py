@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from ccce._kernels.combine import softmax_loss
+from ccce._utils.buffers import aligned_zeros, in_lanes
 from ccce._utils.threads import Workers, row_blocks
-from ccce.combine._statistics import Rows
+from ccce.combine._statistics import LabelledProfiles
 from ccce.combine._training import TrainingSet
-from ccce.serving._layout import aligned_zeros, in_lanes
 
 BLOCK_VALUES = 1 << 20
 # A pool has at most a few thousand parameters, and stops improving well before this many rows.
@@ -20,7 +20,7 @@ MAX_ROWS = 100_000
 MIN_WORDS = 1 << 26
 
 
-def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> Rows:
+def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> LabelledProfiles:
     """As many rows as a regression needs and can hold, at so many four-byte words a row."""
     words = max(MIN_WORDS, data.n_rows * data.n_models * data.n_classes if data.can_hold_all_rows else 0)
     return data.sample(min(MAX_ROWS, max(256, words // words_per_row)), seed)

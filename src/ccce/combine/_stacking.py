@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ccce._inputs.arrays import check_values, routes
 from ccce._inputs.profiles import read_for_scoring
+from ccce._inputs.values import check_values, routes
 from ccce.combine._base import BaseCombiner
 from ccce.combine._training import TrainingSet
 
@@ -52,17 +52,17 @@ class Stacking(BaseCombiner):
         return self.estimator_
 
     def _keep(self, fits: list[Any], data: TrainingSet) -> None:
-        self._estimators = fits
+        self._estimators_ = fits
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities of shape (n_rows, n_classes), in float64."""
         check_is_fitted(self)
         profiles = read_for_scoring(X, self.model_names_, self.n_models_, self.classes_)
         profiles = np.asarray(profiles, np.float64)
-        absent = check_values(profiles, self.model_names_, len(self._estimators) > 1)
+        absent = check_values(profiles, self.model_names_, len(self._estimators_) > 1)
         answer = np.zeros((len(profiles), len(self.classes_)))
         for rows, kept, index in routes(np.clip(profiles, 0, 1), absent):
-            estimator = self._estimators[index]
+            estimator = self._estimators_[index]
             columns = np.searchsorted(self.classes_, estimator.classes_)
             answer[np.ix_(rows, columns)] = estimator.predict_proba(kept.reshape(len(kept), -1))
         return answer

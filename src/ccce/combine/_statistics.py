@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.combine import statistics
-from ccce.serving._layout import empty_slots
 
 
-class Rows(NamedTuple):
+class LabelledProfiles(NamedTuple):
     profiles: NDArray  # (n_rows, n_models, n_classes), contiguous float32 or float64 in [0, 1]
     labels: NDArray[np.int32]
     weights: NDArray[np.float64]  # positive
@@ -20,12 +19,14 @@ class Rows(NamedTuple):
         n_rows, n_models, n_classes = self.profiles.shape
         return self.profiles.reshape(n_rows, n_models * n_classes)
 
-    def take(self, index: NDArray | slice) -> "Rows":
-        return Rows(self.profiles[index], self.labels[index], self.weights[index])
+    def take(self, index: NDArray | slice) -> "LabelledProfiles":
+        return LabelledProfiles(self.profiles[index], self.labels[index], self.weights[index])
 
 
-def concatenate(blocks: Sequence[Rows]) -> Rows:
-    return blocks[0] if len(blocks) == 1 else Rows(*map(np.concatenate, zip(*blocks, strict=True)))
+def concatenate(blocks: Sequence[LabelledProfiles]) -> LabelledProfiles:
+    return (
+        blocks[0] if len(blocks) == 1 else LabelledProfiles(*map(np.concatenate, zip(*blocks, strict=True)))
+    )
 
 
 def uneven(weights: NDArray) -> NDArray | None:
@@ -33,14 +34,14 @@ def uneven(weights: NDArray) -> NDArray | None:
     return None if (weights == weights[0]).all() else weights
 
 
-def votes(rows: Rows) -> NDArray[np.int32]:
+def votes(rows: LabelledProfiles) -> NDArray[np.int32]:
     """Each model's most supported class, the first of them on a tie."""
     chosen = np.empty(rows.profiles.shape[:2], np.int32)
     statistics.cast_votes(rows.profiles.reshape(-1, rows.profiles.shape[2]), chosen.reshape(-1))
     return chosen
 
 
-def correct_votes(rows: Rows) -> NDArray[np.float64]:
+def correct_votes(rows: LabelledProfiles) -> NDArray[np.float64]:
     """The weight of the rows that each model gets right."""
     return np.einsum("n,nm->m", rows.weights, votes(rows) == rows.labels[:, None])
 
@@ -51,16 +52,8 @@ def sums_by_group(values: NDArray, groups: NDArray, weights: NDArray, n_groups: 
     return sums
 
 
-def class_counts(rows: Rows, groups: NDArray, n_groups: int) -> NDArray:
+def class_counts(rows: LabelledProfiles, groups: NDArray, n_groups: int) -> NDArray:
     """The weight of each class in each group."""
     n_classes = rows.profiles.shape[2]
     cells = groups.astype(np.intp) * n_classes + rows.labels
     return np.bincount(cells, rows.weights, n_groups * n_classes).reshape(n_groups, n_classes)
-
-
-def group_copies(keys: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """Where each distinct row first occurs, and which of those each row is."""
-    first = np.empty(len(keys), np.int32)
-    statistics.first_copies(keys, empty_slots(len(keys)), first)
-    is_first = first == np.arange(len(keys))
-    return np.flatnonzero(is_first), (np.cumsum(is_first, dtype=np.int32) - 1)[first]

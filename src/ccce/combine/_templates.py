@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike, NDArray
 from ccce._utils.checks import check_choice
 from ccce.combine._base import ExplainedCombiner
 from ccce.combine._softmax import SoftmaxRegression
-from ccce.combine._statistics import Rows, sums_by_group
+from ccce.combine._statistics import LabelledProfiles, sums_by_group
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
-from ccce.serving._scorer import SCORES, Scorer
+from ccce.serving._scorer import Scorer
 
 # One temperature needs few rows; these are their number, and their distances to all templates.
 TEMPERATURE_ROWS = 10_000
@@ -33,14 +33,14 @@ class ClassTemplates(ExplainedCombiner):
 
         rows = data.sample(min(TEMPERATURE_ROWS, max(256, TEMPERATURE_COST // means.size)))
         scorer = Scorer(Record(np.arange(data.n_classes), data.n_models, None, (rule,)))
-        scores = scorer._answer(rows.profiles, SCORES, self.n_jobs)[:, seen]
+        scores = scorer._answer(rows.profiles, "scores", self.n_jobs)[:, seen]
         sharpness = _fit_sharpness(scores, np.searchsorted(seen, rows.labels), rows.weights, data)
         self.temperature_ = 1 / sharpness
         rule.arrays["sharpness"] = np.array(sharpness)
         return rule
 
 
-def _class_sums(rows: Rows) -> NDArray[np.float64]:
+def _class_sums(rows: LabelledProfiles) -> NDArray[np.float64]:
     return sums_by_group(rows.flat, rows.labels, rows.weights, rows.profiles.shape[2])
 
 

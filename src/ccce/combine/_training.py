@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._inputs.arrays import check_values, for_kernels
+from ccce._inputs.blockwise import MappedProfiles
 from ccce._inputs.labels import distinct_labels, encode, to_labels
-from ccce._inputs.mapped import MappedProfiles
 from ccce._inputs.profiles import read_for_fit
+from ccce._inputs.values import check_values
 from ccce._kernels.combine import statistics
+from ccce._utils.buffers import for_kernels, is_on_disk, is_ready_for_kernels
 from ccce._utils.checks import check_weights
-from ccce._utils.chunks import aligned_chunks, is_dask, known_rows, reduce_chunks
+from ccce._utils.chunks import aligned_chunks, is_dask, known_rows, run_pass
 from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._sampling import draw, sampling_rates
-from ccce.combine._statistics import Rows, concatenate
+from ccce.combine._statistics import LabelledProfiles, concatenate
 from ccce.serving._record import MAX_FALLBACK_MODELS, check_shape_limits
 
 BLOCK_VALUES = 1 << 20
@@ -37,7 +38,9 @@ class Reader:
     weight_unit: float = 1.0
     known_in_range: bool = False
 
-    def read(self, profiles: NDArray, labels: NDArray, weights: Any, first_row: int) -> tuple[Rows, bool]:
+    def read(
+        self, profiles: NDArray, labels: NDArray, weights: Any, first_row: int
+    ) -> tuple[LabelledProfiles, bool]:
         profiles, labels = for_kernels(profiles), np.require(labels, requirements=["C", "A"])
         if weights is None:
             weights = np.ones(len(labels))
@@ -53,10 +56,10 @@ class Reader:
             profiles = np.clip(profiles, 0, 1)
         if self.dropped_model is not None:
             profiles = np.ascontiguousarray(np.delete(profiles, self.dropped_model, axis=1))
-        rows = Rows(profiles, labels, weights)
+        rows = LabelledProfiles(profiles, labels, weights)
         return rows if usable.all() else rows.take(usable), in_range
 
-    def apply(self, statistic: Callable[[Rows], Any], *part: Any) -> Any:
+    def apply(self, statistic: Callable[[LabelledProfiles], Any], *part: Any) -> Any:
         return statistic(self.read(*part)[0])
 
     def survey(self, *part: Any) -> NDArray[np.float64]:
@@ -65,10 +68,10 @@ class Reader:
         count = partial(np.bincount, rows.labels, minlength=rows.profiles.shape[2])
         return np.concatenate([count(rows.weights), count(), [not in_range]])
 
-    def draw(self, rates: NDArray, seed: int, *part: Any) -> Rows:
+    def draw(self, rates: NDArray, seed: int, *part: Any) -> LabelledProfiles:
         rows = self.read(*part)[0]
         kept, weights = draw(rows.labels, rows.weights, rates, np.random.default_rng([seed, part[3]]))
-        return Rows(rows.profiles.take(kept, axis=0), rows.labels[kept], weights)
+        return LabelledProfiles(rows.profiles.take(kept, axis=0), rows.labels[kept], weights)
 
 
 def _sum(terms: Sequence[Any]) -> Any:
@@ -118,8 +121,7 @@ class TrainingSet:
             return False
         profiles, reader = self._whole[0], self._reader
         untouched = reader.known_in_range and reader.dropped_model is None and self.n_rows == len(profiles)
-        viewable = profiles.flags.c_contiguous and profiles.dtype in (np.float32, np.float64)
-        return (untouched and viewable) or not isinstance(profiles.base, np.memmap)
+        return (untouched and is_ready_for_kernels(profiles)) or not is_on_disk(profiles)
 
     @property
     def has_weights(self) -> bool:
@@ -129,17 +131,21 @@ class TrainingSet:
         reader = replace(self._reader, dropped_model=model, weight_unit=1.0)
         return TrainingSet(self._parts, self._whole, reader, self.classes, self.n_all_models, self.workers)
 
-    def total(self, statistic: Callable[[Rows], Any], merge: Callable[[Sequence[Any]], Any] = _sum) -> Any:
+    def total(
+        self, statistic: Callable[[LabelledProfiles], Any], merge: Callable[[Sequence[Any]], Any] = _sum
+    ) -> Any:
         """A statistic of all rows, from the merged statistics of blocks."""
         return self._run(partial(self._reader.apply, statistic), merge)
 
-    def all_rows(self) -> Rows:
+    def all_rows(self) -> LabelledProfiles:
         """Every row at once; clean, contiguous profiles are not copied."""
         return (
-            self.total(Rows._make, concatenate) if self._whole is None else self._reader.read(*self._whole)[0]
+            self.total(LabelledProfiles._make, concatenate)
+            if self._whole is None
+            else self._reader.read(*self._whole)[0]
         )
 
-    def sample(self, size: int, seed: int = 0) -> Rows:
+    def sample(self, size: int, seed: int = 0) -> LabelledProfiles:
         """All rows, or about `size` of them, weighted to stand for all."""
         if self.n_rows <= size:
             return self.all_rows()
@@ -147,11 +153,7 @@ class TrainingSet:
         return self._run(partial(self._reader.draw, rates, seed), concatenate)
 
     def _run(self, task: Callable[..., Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
-        if self.in_memory:
-            return merge(self.workers.map(lambda part: task(*part), self._parts))
-        from dask import delayed
-
-        return reduce_chunks(merge, [delayed(task)(*part) for part in self._parts])
+        return run_pass(task, self._parts, merge, self.workers)
 
 
 def read_training_set(
@@ -160,13 +162,9 @@ def read_training_set(
     if y is None:
         raise ValueError("A combiner requires y to be passed, but the target y is None.")
     if is_dask(y):
-        from dask import delayed
-
         chunks = y.to_delayed()
-        found = [
-            delayed(_distinct)([chunk]) for chunk in (chunks.ravel() if hasattr(y, "chunks") else chunks)
-        ]
-        labels, y_labels = y, reduce_chunks(_distinct, found)
+        lone = [(chunk,) for chunk in (chunks.ravel() if hasattr(y, "chunks") else chunks)]
+        labels, y_labels = y, run_pass(lambda chunk: _distinct([chunk]), lone, _distinct, workers)
     else:
         labels = to_labels(y, "y")
         y_labels = distinct_labels(labels)

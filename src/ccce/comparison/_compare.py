@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from ccce import combine
-from ccce._inputs.arrays import check_values, for_kernels
 from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.profiles import read_for_fit
+from ccce._inputs.values import check_values
+from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_choice, check_weights
 from ccce._utils.chunks import is_dask
+from ccce._utils.estimators import named_pairs, seeded_clone
 from ccce._utils.folds import Fold, classes_left_out, split
 from ccce._utils.progress import progress
+from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
 from ccce.combine._base import BaseCombiner
 from ccce.comparison._fold_scores import FoldScorer, read_scoring
 from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
-from ccce.ensemble._members import named_pairs, seeded_clone
 
 
 def compare(
@@ -65,7 +66,7 @@ def compare(
         Every class, sorted. Needed where `y` lacks a class that has a column.
     missing : {"error", "fallback"}, default="error"
         "fallback" allows rows that lack one model. Alone, that model answers them with equal probabilities.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
         Seeds the combiners that have no seed.
     n_jobs : int, optional
         Threads of the combiners that have no setting; by default, every core.
@@ -93,7 +94,7 @@ def compare(
     data = _read(X, y, sample_weight, groups, classes, fallback)
     folds = _weighted_folds(split(cv, data.profiles, data.labels, groups), data.weights)
 
-    random_state = check_random_state(random_state)
+    random_state = to_random_state(random_state)
     named = {name: seeded_clone(combiner, random_state) for name, combiner in _name(combiners).items()}
     reference = None
     if without_each and data.profiles.shape[1] > 1 + fallback:

@@ -1,44 +1,43 @@
 """Classifiers and a combiner as one scikit-learn classifier."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Bunch, check_random_state, column_or_1d
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils import Bunch, column_or_1d
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ccce._inputs.arrays import to_array
-from ccce._inputs.labels import distinct_labels, encode, place_columns, to_classes, to_labels
-from ccce._inputs.outputs import check_indexes
+from ccce._inputs.containers import count_rows, to_array
+from ccce._inputs.labels import distinct_labels, encode, to_classes, to_labels
+from ccce._inputs.placement import stack_by_class
+from ccce._inputs.recognition import check_indexes
 from ccce._utils.checks import check_choice, check_weights
-from ccce._utils.folds import Fold, classes_left_out, count_rows, split
-from ccce._utils.progress import progress
+from ccce._utils.estimators import fresh_fit, seeded_clone
+from ccce._utils.folds import split
+from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
 from ccce.combine import BordaCount, FixedRule, MajorityVote, SoftCCCE
 from ccce.combine._base import BaseCombiner
+from ccce.ensemble._fit_parameters import build_router, fit_arguments
 from ccce.ensemble._members import (
     Member,
-    Recipe,
     active_members,
     all_classes,
     check_members,
     input_tags,
-    named_pairs,
-    seeded_clone,
-    weight_parameters,
 )
+from ccce.ensemble._named_members import NamedMembers
+from ccce.ensemble._out_of_fold import Recipe, assemble, fit_members, warn_of_unsound_outputs
 
 # Below this, joblib's start-up outweighs what threads save in predicting.
 THREADED_ROWS = 10_000
 
 
-class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
     """Fits several classifiers, and fuses them with a combiner trained on their out-of-fold outputs.
 
     Members see `X`, the labels and the weights as given. Their outputs are aligned by label, and a member
@@ -58,7 +57,7 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     n_jobs : int, optional
         Processes that fit members, and threads in which they predict large batches; one by default, as in
         scikit-learn. It also goes to a combiner without its own, which by default uses every core.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
         Seeds each `random_state` of the members and the combiner that is None.
     verbose : bool, default=False
         Show a progress bar of the members' fits.
@@ -133,17 +132,20 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         **params
             Metadata for the members that request it, under metadata routing.
         """
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)  # a failed fit must not leave a mix of two models
+        with fresh_fit(self):
+            self._fit(X, y, sample_weight, groups, params)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, params: dict[str, Any]) -> None:
         check_n_jobs(self.n_jobs)
         given = check_members(self.estimators, self.get_params(deep=False))
         labels = _read_labels(X, y, sample_weight, groups)
         weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
         validate_data(self, X, skip_check_array=True)
 
-        random_state = None if self.random_state is None else check_random_state(self.random_state)
+        random_state = None if self.random_state is None else to_random_state(self.random_state)
         combiner = self._new_combiner(random_state)
-        arguments = self._fit_arguments(weights, groups, params)
+        arguments = fit_arguments(self, self._members_to_fit(), weights, groups, params)
         recipes = [
             Recipe(name, seeded_clone(given[name], random_state), arguments[name]) for name in arguments
         ]
@@ -154,35 +156,34 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             name: (member.output(X, len(labels)), member.columns(classes)) for name, member in ready.items()
         }
         folds = split(self.cv, X, labels, groups) if recipes and not self._skips_folds else []
-        fitted, held_out = self._fit_members(recipes, X, labels, folds, classes)
+        fitted, held_out = fit_members(recipes, X, labels, folds, classes, self.n_jobs, self.verbose)
         combiner.set_params(classes=classes)
         if self._skips_folds:  # the rule needs only the names and classes
             profiles, rows = None, np.arange(0)
             combiner.fit(dict.fromkeys(given, np.zeros((1, len(classes)))), classes[:1])
         else:
-            profiles, rows = _assemble(list(given), outputs, held_out, folds, len(labels), len(classes))
+            profiles, rows = assemble(list(given), outputs, held_out, folds, len(labels), len(classes))
             kept = slice(None) if len(rows) == len(labels) else rows
             named = dict(zip(given, profiles[kept].swapaxes(0, 1), strict=True))
             combiner.fit(named, labels[kept], None if weights is None else weights[kept])
-            _warn_of_unsound_outputs(
+            warn_of_unsound_outputs(
                 profiles, rows, encode(labels, classes), classes, folds, list(given), ready
             )
 
-        self._members = [(ready | fitted)[name] for name in given]
-        columns = [member.columns(classes) for member in self._members]
+        self._members_ = [(ready | fitted)[name] for name in given]
+        columns = [member.columns(classes) for member in self._members_]
         aligned = all(np.array_equal(places, np.arange(len(classes))) for places in columns)
-        self._columns = None if aligned else columns
-        self.estimators_ = [member.estimator for member in self._members]
+        self._columns_ = None if aligned else columns
+        self.estimators_ = [member.estimator for member in self._members_]
         self.named_estimators_ = Bunch(**dict(zip(given, self.estimators_, strict=True)))
         self.oof_profiles_, self.oof_rows_, self.classes_ = profiles, rows, combiner.classes_
         self.combiner_ = combiner
-        return self
 
     def transform(self, X: Any) -> NDArray:
         """The members' outputs, as decision profiles of shape (n_rows, n_members, n_classes)."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        n_rows, members, n_classes = count_rows(X), self._members, len(self.classes_)
+        n_rows, members, n_classes = count_rows(X), self._members_, len(self.classes_)
         if not n_rows:
             return np.empty((0, len(members), n_classes))
         if self.n_jobs in (None, 1) or n_rows < THREADED_ROWS:
@@ -190,8 +191,8 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         else:
             parallel = Parallel(self.n_jobs, prefer="threads")
             outputs = parallel(delayed(member.output)(X, n_rows) for member in members)
-        if self._columns is not None:
-            return place_columns(outputs, self._columns, n_classes)
+        if self._columns_ is not None:
+            return stack_by_class(outputs, self._columns_, n_classes)
         return np.concatenate(outputs, axis=1).reshape(n_rows, len(members), n_classes)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -204,22 +205,8 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         profiles = self.transform(X)
         return self.combiner_.predict(profiles)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters; with `deep`, also each member by name and its own as ``name__parameter``."""
-        params = super().get_params(deep)
-        for name, member in named_pairs(self.estimators) if deep else ():
-            params.setdefault(name, member)
-            if hasattr(member, "get_params") and not isinstance(member, type):
-                params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
-        return params
-
     def set_params(self, **params: Any) -> Self:
         """Set parameters, members by name, and theirs as ``name__parameter``."""
-        self.estimators = params.pop("estimators", self.estimators)
-        pairs = named_pairs(self.estimators)
-        replaced = {name for name, _ in pairs if name in params} - self.get_params(deep=False).keys()
-        if replaced:
-            self.estimators = [(name, params.pop(name) if name in replaced else old) for name, old in pairs]
         if params.get("combiner", self.combiner) is None and any(
             key.startswith("combiner__") for key in params
         ):
@@ -232,12 +219,7 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Routes the metadata of `fit` to the members that are fitted there."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for name, member in self._members_to_fit().items():
-            router.add(
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"), **{f"member {name}": member}
-            )
-        return router
+        return build_router(self, self._members_to_fit())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "combiner_")
@@ -281,52 +263,11 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         combiner = seeded_clone(SoftCCCE() if self.combiner is None else self.combiner, random_state)
         return combiner.set_params(n_jobs=self.n_jobs) if combiner.n_jobs is None else combiner
 
-    def _fit_arguments(self, weights: Any, groups: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """For each member that is to be fitted, the keywords of its `fit`."""
-        members = self._members_to_fit()
-        keys = {
-            name: [] if weights is None else weight_parameters(member) for name, member in members.items()
-        }
-        if unable := [name for name in members if keys[name] is None]:
-            raise TypeError(
-                f"Member {', '.join(map(repr, unable))} cannot take sample_weight. Replace it, or fit it "
-                "first and wrap it in sklearn.frozen.FrozenEstimator."
-            )
-        if not get_config()["enable_metadata_routing"]:
-            if params:
-                raise TypeError(
-                    f"fit got {sorted(params)}, which reach members only under "
-                    "sklearn.set_config(enable_metadata_routing=True)."
-                )
-            return {name: dict.fromkeys(keys[name] or (), weights) for name in members}
-        own = {"sample_weight": weights, "groups": groups}
-        routed = process_routing(self, "fit", **params, **{k: v for k, v in own.items() if v is not None})
-        return {name: dict(routed[f"member {name}"]["fit"]) for name in members}
-
-    def _fit_members(
-        self, recipes: list[Recipe], X: Any, labels: NDArray, folds: list[Fold], classes: NDArray
-    ) -> tuple[dict[str, Member], dict[str, list[Any]]]:
-        """Each member fitted on all rows, and its output for each fold."""
-        # The whole fits go first: they are the longest, and bad input fails in them with its own row numbers.
-        jobs = [delayed(recipe.fit)(X, labels) for recipe in recipes]
-        jobs += [delayed(recipe.held_out)(X, labels, fold, classes) for fold in folds for recipe in recipes]
-        results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        done = []
-        with progress(self.verbose, "Fitting members", len(jobs)) as advance:
-            for result in results:
-                done.append(result)
-                advance()
-        by_member = {recipe.name: done[index :: len(recipes)] for index, recipe in enumerate(recipes)}
-        return {name: own[0] for name, own in by_member.items()}, {
-            name: own[1:] for name, own in by_member.items()
-        }
-
 
 def _read_labels(X: Any, y: Any, *aligned: Any) -> NDArray:
     if y is None:
         raise ValueError("EnsembleClassifier requires y to be passed, but the target y is None.")
-    for column in (y, *aligned):
-        check_indexes({"X": X}, column)
+    check_indexes({"X": X}, (y, *aligned))
     if to_array(y, "y").shape[1:] == (1,):
         y = column_or_1d(y, warn=True)
     labels = to_labels(y, "y")
@@ -345,52 +286,3 @@ def _find_classes(labels: NDArray, ready: dict[str, Member], combiner: Any) -> N
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: at least two are needed.")
     return classes
-
-
-def _assemble(
-    names: list[str],
-    ready: dict[str, tuple[NDArray, NDArray]],
-    held_out: dict[str, list[tuple[NDArray, NDArray]]],
-    folds: list[Fold],
-    n_rows: int,
-    n_classes: int,
-) -> tuple[NDArray, NDArray[np.intp]]:
-    """Each row's mean profile over the folds that tested it (NaN if none did), and the rows that have one."""
-    profiles, times = np.zeros((n_rows, len(names), n_classes)), np.zeros(n_rows)
-    for index, test in enumerate([test for _, test in folds] or [np.arange(n_rows)]):
-        parts = [
-            (ready[name][0][test], ready[name][1]) if name in ready else held_out[name][index]
-            for name in names
-        ]
-        profiles[test] += place_columns([part[0] for part in parts], [part[1] for part in parts], n_classes)
-        times[test] += 1
-    if (times != 1).any():
-        profiles /= np.where(times, times, np.nan)[:, None, None]
-    return profiles, np.flatnonzero(times)
-
-
-def _warn_of_unsound_outputs(
-    profiles: NDArray,
-    rows: NDArray,
-    codes: NDArray,
-    classes: NDArray,
-    folds: list[Fold],
-    names: list[str],
-    ready: dict[str, Member],
-) -> None:
-    if folds and len(rare := classes_left_out(codes, [train for train, _ in folds])):
-        warnings.warn(
-            f"Some folds have no training row of the classes {classes[rare[:12]].tolist()}, so the members "
-            "fitted there give them no support and the combiner learns little about them.",
-            stacklevel=3,
-        )
-    if ready:
-        errors = (profiles.argmax(axis=2) != codes[:, None])[rows].sum(axis=0)
-        perfect = errors <= len(rows) // 1000
-        suspects = [repr(name) for name, flag in zip(names, perfect, strict=True) if flag and name in ready]
-        if suspects and not perfect.all() and np.median(errors[~perfect]) >= max(5, len(rows) / 10):
-            warnings.warn(
-                f"Member {', '.join(suspects)} is perfect on the combiner's rows while others are far from "
-                "it. If it was trained on them, the combiner will trust it too much: fit on held-out rows.",
-                stacklevel=3,
-            )

@@ -1,38 +1,23 @@
-"""The members of an ensemble: checking, seeding and fitting them, and reading their outputs."""
+"""The members of an ensemble: checking them, and reading a fitted one's output."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
-from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import InputTags, Tags
 
-from ccce._inputs.arrays import to_numbers
+from ccce._inputs.containers import headers, to_numbers
 from ccce._inputs.labels import (
     check_same_label_type,
-    distinct_labels,
     encode,
     positions,
     to_classes,
     to_labels,
 )
-from ccce._inputs.outputs import headers
-from ccce._utils.folds import Fold, count_rows, take_rows
-
-
-def named_pairs(estimators: Any) -> list[tuple[str, Any]]:
-    """Empty unless `estimators` is well formed, because `get_params` must never raise."""
-    pairs = list(estimators.items()) if isinstance(estimators, Mapping) else estimators
-    well_formed = isinstance(pairs, list | tuple) and all(
-        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs
-    )
-    return [(name, member) for name, member in pairs] if well_formed else []
+from ccce._utils.estimators import named_pairs
 
 
 def active_members(estimators: Any) -> dict[str, Any]:
@@ -75,41 +60,6 @@ def _tags(member: Any) -> Tags | None:
 def input_tags(member: Any) -> InputTags:
     tags = _tags(member)
     return InputTags() if tags is None else tags.input_tags
-
-
-def seeded_clone(estimator: Any, random_state: np.random.RandomState | None) -> Any:
-    """A clone in which every `random_state` that was left at None has a seed."""
-    fresh = clone(estimator)
-    if random_state is not None:
-        unset = [
-            key
-            for key, value in fresh.get_params().items()
-            if key.rpartition("__")[2] == "random_state" and value is None
-        ]
-        fresh.set_params(**{key: int(random_state.randint(2**31 - 1)) for key in sorted(unset)})
-    return fresh
-
-
-def weight_parameters(estimator: Any) -> list[str] | None:
-    """The arguments of `fit` that carry sample weights without routing, or None if they would be lost."""
-    if isinstance(estimator, FrozenEstimator):
-        return []
-    if isinstance(estimator, Pipeline):
-        keys = {name: weight_parameters(step) for name, step in estimator.steps if hasattr(step, "fit")}
-        if keys[estimator.steps[-1][0]] is None:
-            return None
-        return [f"{name}__{key}" for name, step_keys in keys.items() for key in step_keys or ()]
-    parameters = signature(estimator.fit).parameters
-    if "sample_weight" in parameters:
-        return ["sample_weight"]
-    # Open keywords count only where they lead to estimators that are known to take weights.
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        if hasattr(getattr(estimator, "estimator", None), "fit"):
-            return weight_parameters(estimator.estimator)
-        inner = active_members(getattr(estimator, "estimators", None)).values()
-        if inner and all(weight_parameters(member) is not None for member in inner):
-            return ["sample_weight"]
-    return None
 
 
 @dataclass(frozen=True)
@@ -162,46 +112,6 @@ class Member:
 
     def columns(self, classes: NDArray) -> NDArray[np.intp]:
         return positions(self.classes.tolist(), classes, f"Member {self.name!r}")
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """An unfitted member with the per-row and other arguments of its `fit`."""
-
-    name: str
-    estimator: Any
-    arguments: dict[str, Any]
-
-    def fit(self, X: Any, labels: NDArray, arguments: dict[str, Any] | None = None) -> Member:
-        estimator = clone(self.estimator)
-        try:
-            estimator.fit(X, labels, **(self.arguments if arguments is None else arguments))
-        except Exception as error:
-            error.add_note(f"Raised while member {self.name!r} was fitted.")
-            raise
-        return Member.of(self.name, estimator)
-
-    def held_out(self, X: Any, labels: NDArray, fold: Fold, classes: NDArray) -> tuple[NDArray, NDArray]:
-        """The output on a fold's test rows, and the class of each of its columns."""
-        train, test = fold
-        present = distinct_labels(labels[train])
-        if len(present) == 1:  # most classifiers refuse one class, and the rest can only repeat it
-            return np.ones((len(test), 1)), positions(present.tolist(), classes, "y")
-        X_train, X_test = take_rows(X, train), take_rows(X, test)
-        if input_tags(self.estimator).pairwise:
-            X_train, X_test = take_rows(X_train.T, train).T, take_rows(X_test.T, train).T
-        arguments = {
-            key: take_rows(value, train) if _is_per_row(value, len(labels)) else value
-            for key, value in self.arguments.items()
-        }
-        member = self.fit(X_train, labels[train], arguments)
-        return member.output(X_test, len(test)), member.columns(classes)
-
-
-def _is_per_row(value: Any, n_rows: int) -> bool:
-    return (
-        bool(isinstance(value, list | tuple) or getattr(value, "shape", None)) and count_rows(value) == n_rows
-    )
 
 
 def all_classes(y_classes: NDArray, others: dict[str, NDArray]) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ccce._utils.threads import Workers
-from ccce.combine._statistics import Rows, votes
+from ccce.combine._statistics import LabelledProfiles, votes
 from ccce.combine._training import read_training_set
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -144,14 +144,19 @@ def oracle_accuracy(
 
 
 def _mean(
-    statistic: Callable[[Rows], Any], X: Any, y: Any, weights: Any, classes: Any, n_jobs: int | None
+    statistic: Callable[[LabelledProfiles], Any],
+    X: Any,
+    y: Any,
+    weights: Any,
+    classes: Any,
+    n_jobs: int | None,
 ) -> Any:
     with Workers(n_jobs) as workers:
         data = read_training_set(X, y, weights, classes, fallback=False, workers=workers)
         return data.total(statistic) / data.n_rows
 
 
-def _pair_table(rows: Rows) -> NDArray[np.float64]:
+def _pair_table(rows: LabelledProfiles) -> NDArray[np.float64]:
     """The weight of the rows where both models are right, only the first is, and neither is."""
     right = (votes(rows) == rows.labels[:, None]).astype(np.float64)
     wrong, weights = 1 - right, rows.weights[:, None]
@@ -160,5 +165,5 @@ def _pair_table(rows: Rows) -> NDArray[np.float64]:
     return np.stack([weighted @ right, weighted @ wrong, (wrong * weights).T @ wrong])
 
 
-def _any_right(rows: Rows) -> float:
+def _any_right(rows: LabelledProfiles) -> float:
     return rows.weights[(votes(rows) == rows.labels[:, None]).any(axis=1)].sum()

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
-from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_array
 
+from ccce.cluster._assign import nearest_labels
 from ccce.plot._axes import LITERAL, axes, legend, short
 
 MAX_POINTS = 20_000
@@ -39,7 +39,7 @@ def centres(
     if len(rows) > MAX_POINTS:
         rows = rows[np.random.default_rng(0).choice(len(rows), MAX_POINTS, replace=False)]
     mean = rows.mean(axis=0, dtype=np.float64)
-    nearest = pairwise_distances_argmin(rows - mean, ends - mean)
+    nearest = nearest_labels(rows, ends)
     names = list(getattr(X, "columns", ("feature 0", "feature 1")))
     if rows.shape[1] > 2:
         plane = np.linalg.svd(np.vstack([rows, ends]) - mean, full_matrices=False).Vh[:2].T

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._inputs.arrays import for_kernels, routes
+from ccce._inputs.values import routes
+from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_integer
 from ccce._utils.threads import row_blocks
 from ccce.serving._pool_sources import floored_logs, soft_sources

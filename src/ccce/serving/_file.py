@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAGIC = b"\x89CCCE\r\n\x1a"
-VERSION = 1
+VERSION = 1  # what `write` gives; `read` takes every version from 1
 # Magic, version, header bytes, array bytes, CRC-32 of the header, CRC-32 of the arrays.
 PREAMBLE = struct.Struct("<8sIIQII")
 MAX_HEADER_BYTES = 1 << 24
@@ -118,9 +118,11 @@ def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
     if len(preamble) < PREAMBLE.size:
         raise ValueError(f"It is truncated, at {file_bytes} bytes.")
     _, version, header_bytes, array_bytes, header_checksum, array_checksum = PREAMBLE.unpack(preamble)
-    if version != VERSION:
+    if version < 1:
+        raise ValueError("It is damaged: there is no format version 0.")
+    if version > VERSION:
         raise ValueError(
-            f"Its format version is {version}, but this ccce reads {VERSION}: it needs a newer ccce."
+            f"Its format version is {version}, but this ccce reads up to {VERSION}: it needs a newer ccce."
         )
     if header_bytes > MAX_HEADER_BYTES or array_bytes > 8 * MAX_VALUES:
         raise ValueError(f"It declares a size of {header_bytes + array_bytes:,} bytes, past the limit.")

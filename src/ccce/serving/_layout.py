@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ccce import _kernels
+from ccce._inputs.values import ROUNDING
+from ccce._utils.buffers import in_lanes, with_spare
+from ccce.serving._record import LOG_FLOOR, PRIOR_WEIGHT, REACH_SHARE
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,18 +22,18 @@ if TYPE_CHECKING:
 
 # Past this many classes, sorting them beats comparing every pair.
 MAX_COUNTED_RANKS = 96
-# Kernels read up to one vector past an array's end.
-SPARE_VALUES = 16
+# With fewer classes than this, and twice as many models, a sum is quicker over the flat profile.
+PACKED_CLASSES = 16
 
 
 def build_engine(record: Record) -> Engine:
     scoring = _kernels.compiled("scoring", "f64", _kernels.variant)
     n_classes = len(record.classes)
     layouts = [
-        _lay_out(rule, record.n_models - (index > 0), n_classes, scoring.lanes)
+        _lay_out(rule, record.n_models - (index > 0), n_classes, scoring)
         for index, rule in enumerate(record.rules)
     ]
-    return scoring.Engine(layouts, row_cost(record))
+    return scoring.Engine(layouts, row_cost(record), ROUNDING)
 
 
 def row_cost(record: Record) -> int:
@@ -44,39 +48,45 @@ def row_cost(record: Record) -> int:
     return width * (1 if rule.method in ("sum", "product", "min", "max") else 4) + 32
 
 
-def _lay_out(rule: Rule, n_models: int, n_classes: int, lanes: int) -> dict[str, Any]:
-    arrays = {"weights": np.ones(n_models), "bias": np.zeros(n_classes)}
+def _choose_routine(method: str, n_models: int, n_classes: int) -> str:
+    if method in ("sum", "log") and n_classes < PACKED_CLASSES <= n_models // 2:
+        return f"packed_{method}"
+    if method == "rank" and n_classes > MAX_COUNTED_RANKS:
+        return "sorted_rank"
+    return method
+
+
+def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[str, Any]:
+    """The rule's settings, and the arrays that the kernel's table lists for its routine."""
     # Unpickled arrays can be unaligned.
-    arrays |= {name: np.require(array, requirements=["C", "A"]) for name, array in rule.arrays.items()}
-    layout: dict[str, Any] = {
-        **arrays,
-        "method": rule.method,
+    arrays = {name: np.require(array, requirements=["C", "A"]) for name, array in rule.arrays.items()}
+    arrays = {"weights": np.ones(n_models), "bias": np.zeros(n_classes)} | arrays
+    builders: dict[str, Callable[[], Any]] = {
+        "bias": lambda: with_spare(arrays["bias"]),
+        "value_weights": lambda: with_spare(arrays["weights"].repeat(n_classes)),
+        "vote_logs": lambda: with_spare(arrays["table"]),
+        "counts": lambda: with_spare(arrays["table"]),
+        "model_network": lambda: sorting_network(n_models),
+        "class_network": lambda: sorting_network(n_classes),
+        "templates": lambda: in_lanes(
+            arrays["templates"].reshape(-1, n_models * n_classes), 2 * scoring.lanes
+        ),
+        "voter": lambda: build_voter(arrays) if len(arrays["roots"]) or len(arrays["templates"]) else None,
+    }
+    routine = _choose_routine(rule.method, n_models, n_classes)
+    *_, needed = scoring.ROUTINES[routine]
+    return {name: builders[name]() if name in builders else arrays[name] for name in needed} | {
+        "routine": routine,
         "link": rule.link,
         "similarity": rule.similarity,
         "n_models": n_models,
         "n_classes": n_classes,
+        "n_templates": len(arrays.get("templates", ())),
         "unweighted": bool((arrays["weights"] == 1).all()),
+        "sharpness": arrays.get("sharpness", 1),
+        "interaction": arrays.get("interaction", 0),
+        "log_floor": LOG_FLOOR,
     }
-    for name in {"bias", "table"} & arrays.keys():
-        layout[name] = _with_spare(arrays[name])
-    if rule.method == "soft":
-        del layout["templates"], layout["template_classes"]
-        if len(arrays["roots"]) or len(arrays["templates"]):
-            layout["voter"] = build_voter(arrays)
-        if not arrays["prior"].all():
-            layout["trained"] = (arrays["prior"] > 0).astype(np.int32)
-    elif rule.method in ("sum", "log") and n_classes < 16 <= n_models // 2:
-        layout["value_weights"] = _with_spare(arrays["weights"].repeat(n_classes))
-    elif rule.method in ("median", "sugeno", "choquet"):
-        layout["comparators"] = sorting_network(n_models)
-    elif rule.method == "rank" and n_classes > MAX_COUNTED_RANKS:
-        layout["comparators"] = sorting_network(n_classes)
-    elif rule.method == "cells":
-        layout["slots"] = empty_slots(len(arrays["cells"]))
-    elif "templates" in arrays:
-        layout["n_templates"] = len(arrays["templates"])
-        layout["templates"] = in_lanes(arrays["templates"].reshape(-1, n_models * n_classes), 2 * lanes)
-    return layout
 
 
 def build_voter(arrays: dict[str, NDArray]) -> Voter:
@@ -85,53 +95,33 @@ def build_voter(arrays: dict[str, NDArray]) -> Voter:
     width, n_classes = arrays["scale"].size, len(arrays["prior"])
     layout = {
         "width": width,
-        "scale": _with_spare(np.abs(arrays["scale"])),
+        "scale": with_spare(np.abs(arrays["scale"])),
         "templates": in_lanes(arrays["templates"].reshape(-1, width), votes.block_size),
-        "sizes": _with_spare(arrays["template_sizes"]),
+        "sizes": with_spare(arrays["template_sizes"]),
         "class_starts": np.searchsorted(arrays["template_classes"], np.arange(n_classes + 1)).astype(
             np.int32
         ),
         "prior": arrays["prior"].astype(np.float32),
         "bandwidth": float(arrays["bandwidth"]),
+        "reach_share": REACH_SHARE,
+        "prior_weight": PRIOR_WEIGHT,
     }
     if "roots" in arrays:
-        layout |= _lay_out_forest(arrays)
+        layout |= _lay_out_forest(arrays, votes.first_leaf)
     return votes.Voter(layout)
 
 
-def _lay_out_forest(arrays: dict[str, NDArray]) -> dict[str, Any]:
+def _lay_out_forest(arrays: dict[str, NDArray], first_leaf: int) -> dict[str, Any]:
     nodes = np.zeros(len(arrays["jumps"]), [("threshold", "u4"), ("feature", "u2"), ("jump", "u2")])
     nodes["threshold"] = np.abs(arrays["thresholds"]).view(np.uint32)
     nodes["feature"], nodes["jump"] = arrays["features"], arrays["jumps"]
-    nodes["threshold"][arrays["jumps"] == 0] = 0x7F800000 + np.arange(len(arrays["leaf_shares"]))
-    return {"roots": arrays["roots"], "nodes": nodes, "leaf_shares": _with_spare(arrays["leaf_shares"])}
-
-
-def _with_spare(array: NDArray) -> NDArray:
-    return np.concatenate([array.ravel(), np.zeros(SPARE_VALUES, array.dtype)])
-
-
-def empty_slots(n_keys: int) -> NDArray[np.int32]:
-    """A hash table that stays under half full."""
-    return np.full(2 << n_keys.bit_length(), -1, np.int32)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray:
-    """Zeros that start on a cache line, since a vector load across two lines costs double."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + 64, np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
-
-
-def in_lanes(rows: NDArray, lanes: int, dtype: Any = None) -> NDArray:
-    """(n, ...) as (ceil(n / lanes), ..., lanes), padded with zeros."""
-    n_full, n_left = divmod(len(rows), lanes)
-    tiles = aligned_zeros((n_full + (n_left > 0), *rows.shape[1:], lanes), dtype or rows.dtype)
-    by_row = np.moveaxis(tiles, -1, 1)
-    by_row[:n_full] = rows[: n_full * lanes].reshape(n_full, lanes, *rows.shape[1:])
-    by_row[n_full:, :n_left] = rows[n_full * lanes :]
-    return tiles
+    nodes["threshold"][arrays["jumps"] == 0] = first_leaf + np.arange(len(arrays["leaf_shares"]))
+    return {
+        "roots": arrays["roots"],
+        "nodes": nodes.view(np.uint64),
+        "n_leaves": len(arrays["leaf_shares"]),
+        "leaf_shares": with_spare(arrays["leaf_shares"]),
+    }
 
 
 @lru_cache(maxsize=4)

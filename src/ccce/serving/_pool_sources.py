@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce.serving._record import LOG_FLOOR
+
 
 def floored_logs(profiles: NDArray) -> NDArray[np.float64]:
-    return np.log(np.maximum(profiles, 1e-7, dtype=np.float64))
+    return np.log(np.maximum(profiles, LOG_FLOOR, dtype=np.float64))
 
 
 def soft_sources(profiles: NDArray, votes: NDArray) -> NDArray:

@@ -19,6 +19,11 @@ MAX_TREE_FEATURES = 65_536
 MAX_LEAVES = 1 << 22
 LARGE = 1e15
 
+# A saved model's answers depend on these, as docs/model-file.md specifies. To change one takes a new method.
+LOG_FLOOR = 1e-7  # on a support, before its log
+REACH_SHARE = 0.35  # of the least squared distance plus the bandwidth: the width of the template vote
+PRIOR_WEIGHT = 0.05  # in rows: the class shares' say in the template vote
+
 
 class Field(NamedTuple):
     axes: tuple[str, ...]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ccce._inputs.arrays import check_values, for_kernels
-from ccce._inputs.one_row import as_batch_of_one
 from ccce._inputs.profiles import read_for_scoring
+from ccce._inputs.recognition import recognise_row
+from ccce._inputs.values import check_values
+from ccce._utils.buffers import for_kernels
 from ccce._utils.chunks import is_dask
 from ccce._utils.threads import Workers, check_n_jobs, row_blocks
 from ccce.serving import _file
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
     from ccce.serving._explanation import Explanation
 
-# The kernel's outputs, in the order of its enum.
-PROBABILITIES, SUPPORTS, SCORES, LABELS = range(4)
 # About half a millisecond of work, in the units of `row_cost`.
 BLOCK_COST = 1 << 21
 
@@ -99,7 +98,7 @@ class Scorer:
             answer = self._engine.score_named(profile, self._record.model_names)
         if answer is None:
             record = self._record
-            answer = self.predict_proba(as_batch_of_one(profile, record.n_models, len(record.classes)))[0]
+            answer = self.predict_proba(recognise_row(profile, record.n_models, len(record.classes)))[0]
         return answer
 
     def predict_proba(self, X: Any, out: NDArray | None = None) -> NDArray:
@@ -111,15 +110,15 @@ class Scorer:
         out : C-contiguous float32 or float64 array of shape (n_rows, n_classes), optional
             Receives the answer and is returned. After an error its contents are unspecified.
         """
-        return self._answer(X, PROBABILITIES, self._n_jobs, out)
+        return self._answer(X, "probabilities", self._n_jobs, out)
 
     def predict(self, X: Any) -> NDArray:
         """The label of each row's largest probability; the first class wins a tie."""
-        return self._answer(X, LABELS, self._n_jobs)
+        return self._answer(X, "labels", self._n_jobs)
 
     def supports(self, X: Any) -> NDArray:
         """The combiner's raw class supports μ, of shape (n_rows, n_classes)."""
-        return self._answer(X, SUPPORTS, self._n_jobs)
+        return self._answer(X, "supports", self._n_jobs)
 
     def explain(self, X: Any, *, n_templates: int = 3) -> Explanation:
         """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
@@ -143,14 +142,14 @@ class Scorer:
         return read_for_scoring(X, record.model_names, record.n_models, record.classes)
 
     def _answer(
-        self, X: Any, output: int, n_jobs: int | None, out: NDArray | None = None, first_row: int = 0
+        self, X: Any, output: str, n_jobs: int | None, out: NDArray | None = None, first_row: int = 0
     ) -> NDArray:
         profiles, classes = self._read(X), self._record.classes
         if is_dask(profiles):
             return self._answer_lazily(profiles, output, out)
         shape = (len(profiles), len(classes))
         if out is None:
-            out = np.empty(shape[0], np.intp) if output == LABELS else np.empty(shape)
+            out = np.empty(shape[0], np.intp) if output == "labels" else np.empty(shape)
         else:
             _check_out(out, shape, profiles)
         if shape[0] <= self._block_rows:
@@ -161,33 +160,33 @@ class Scorer:
                     lambda rows: self._score_block(profiles[rows], output, out[rows], first_row + rows.start),
                     row_blocks(shape[0], self._block_rows),
                 )
-        return classes[out.astype(np.intp, copy=False)] if output == LABELS else out
+        return classes[out.astype(np.intp, copy=False)] if output == "labels" else out
 
-    def _score_block(self, profiles: NDArray, output: int, out: NDArray, first_row: int) -> None:
+    def _score_block(self, profiles: NDArray, output: str, out: NDArray, first_row: int) -> None:
         profiles, record = for_kernels(profiles), self._record
         failed = self._engine.score(profiles, output, out)
         if failed >= 0:
             check_values(profiles[failed:], record.model_names, len(record.rules) > 1, first_row + failed)
             raise RuntimeError("X changed while it was being scored.")
 
-    def _answer_lazily(self, profiles: Any, output: int, out: NDArray | None) -> Any:
+    def _answer_lazily(self, profiles: Any, output: str, out: NDArray | None) -> Any:
         from dask import delayed
 
         if out is not None:
             raise ValueError("out cannot be used with a Dask array, whose answer is lazy.")
         classes = self._record.classes
-        meta = classes[:0] if output == LABELS else np.empty((0, 0))
+        meta = classes[:0] if output == "labels" else np.empty((0, 0))
         return profiles.map_blocks(
             Scorer._answer_chunk,
             delayed(self, name=f"ccce-scorer-{os.urandom(16).hex()}"),  # one copy for each worker
             output,
-            drop_axis=(1, 2) if output == LABELS else 1,
+            drop_axis=(1, 2) if output == "labels" else 1,
             dtype=meta.dtype,
             meta=meta,
         )
 
     @staticmethod
-    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: int, block_info: Any = None) -> NDArray:
+    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: str, block_info: Any = None) -> NDArray:
         start = block_info[0]["array-location"][0][0]  # NaN after a chunk of unknown size
         return scorer._answer(profiles, output, 1, first_row=0 if np.isnan(start) else int(start))
 

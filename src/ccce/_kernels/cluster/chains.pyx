@@ -4,14 +4,24 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from ccce._kernels.cluster.distances cimport allow_interrupt, fit_scaling, prefetch_row, squared_distance
+from ccce._kernels.cluster.distances cimport prefetch_row, search_work, squared_distance
 from ccce._kernels.cluster.packed_centres cimport PackedCentres, append_centre
+from ccce._kernels.cluster.packing cimport fit_scaling
 from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, open_tiles, search_tile
 from ccce._kernels.cluster.weighted_draws cimport Sampler, draw_rows, next_uniform, open_sampler, weigh_all
+from ccce._kernels.common.interrupts cimport allow_interrupt
 from ccce._kernels.common.lanes cimport FLANES
 from ccce._kernels.common.simd cimport real
+from ccce._kernels.common.sizes cimport all_below, check_shapes
 
 import numpy as np
+
+
+cdef enum:
+    CANDIDATE_COST = 100  # in centres searched: drawing a candidate, fetching it and one exact distance
+
+cdef double LEAST_TOTAL = 1e-300  # its reciprocal must be finite
+cdef double CEILING_MARGIN = 1e-9  # far above float64's rounding of a ratio
 
 
 @cython.final
@@ -28,8 +38,10 @@ cdef class Proposal:
         self, const real[:, ::1] X, const double[::1] weights, const double[::1] values=None, double share=0
     ):
         cdef Py_ssize_t n = X.shape[0]
-        if n < 1 or any([given is not None and len(given) != n for given in (weights, values)]):
-            raise ValueError("The shapes of the rows, weights and values disagree.")
+        check_shapes(
+            n > 0 and (weights is None or weights.shape[0] == n) and (values is None or values.shape[0] == n),
+            "rows, weights and values",
+        )
         cdef const double* weight_data = &weights[0] if weights is not None else NULL
         cdef const double* value_data = &values[0] if values is not None else NULL
         self.X, self.weight_total = X, n
@@ -43,7 +55,7 @@ cdef class Proposal:
                 self.weight_total = weigh_all(&self.by_weight)
             if value_data != NULL:
                 self.value_total = weigh_all(&self.by_value)
-        self.share = share if 1e-300 < self.value_total < INFINITY else 0
+        self.share = share if LEAST_TOTAL < self.value_total < INFINITY else 0
         self.even, self.slope = (1 - self.share) / self.weight_total, self.share / self.value_total
 
     cdef void pick(self, const double* uniforms, Py_ssize_t count, Py_ssize_t* rows) noexcept nogil:
@@ -85,11 +97,12 @@ cdef class Proposal:
         """The greatest ratio w·D²/q of any row, given its D² or more."""
         cdef Py_ssize_t row
         cdef double greatest = 0
+        check_shapes(closest.shape[0] == self.X.shape[0], "rows and distances")
         with nogil:
             for row in range(closest.shape[0]):
                 if closest[row] > greatest * self.density(row):
                     greatest = closest[row] / self.density(row)
-        return greatest * (1 + 1e-9)
+        return greatest * (1 + CEILING_MARGIN)
 
     def run_chains(
         self, Py_ssize_t[::1] chosen, Py_ssize_t count, Py_ssize_t chain_length, double ceiling,
@@ -104,21 +117,25 @@ cdef class Proposal:
         and whether a chain ended so.
         """
         cdef Py_ssize_t i, size, drawn, state = 0, d = self.X.shape[1], k = chosen.shape[0]
+        check_shapes(
+            min(count, chain_length, d) > 0 and count <= k and all_below(&chosen[0], count, self.X.shape[0]),
+            "rows and seeds",
+        )
         cdef Py_ssize_t[::1] candidates = np.empty(chain_length, np.intp)
         cdef double[:, ::1] links = np.empty((chain_length, 2))  # each candidate's ratio and uniform
         cdef real[:, ::1] centres = np.empty((k, d), np.float32 if sizeof(real) == 4 else np.float64)
         cdef double state_ratio = 1, work = 0
         cdef double uniforms[TILE_ROWS]
         cdef bint certain
-        cdef PackedCentres table
+        cdef PackedCentres packed
         cdef TileSearch search
-        _buffer = open_tiles(&table, &search, k, d)
+        _buffer = open_tiles(&packed, &search, k, d)
         with nogil:
-            fit_scaling(&table.scaling, &self.X[0, 0], self.X.shape[0])
-            table.n_centres = 0
+            fit_scaling(&packed.scaling, &self.X[0, 0], self.X.shape[0])
+            packed.n_centres = 0
             while count < k and budget > 0:
-                while table.n_centres < count:
-                    append_centre(&table, &centres[0, 0], &self.X[chosen[table.n_centres], 0])
+                while packed.n_centres < count:
+                    append_centre(&packed, &centres[0, 0], &self.X[chosen[packed.n_centres], 0])
                 drawn, certain = 0, False
                 while drawn < chain_length and not certain:
                     size = min(chain_length - drawn, <Py_ssize_t>TILE_ROWS if drawn else FLANES)
@@ -128,7 +145,7 @@ cdef class Proposal:
                     for i in range(size):
                         search.rows[i] = &self.X[candidates[drawn + i], 0]
                         prefetch_row(search.rows[i], d)
-                    if search_tile(&table, &search, size):
+                    if search_tile(&packed, &search, size):
                         drawn = 0
                         break
                     for i in range(size):
@@ -137,7 +154,7 @@ cdef class Proposal:
                         links[drawn, 1] = next_uniform(&seed)
                         certain |= links[drawn, 0] > links[drawn, 1] * ceiling
                         drawn += 1
-                    allow_interrupt(&work, <double>size * (count + 100) * (d + 8))
+                    allow_interrupt(&work, search_work(size, count + CANDIDATE_COST, d))
                 budget -= drawn
                 state_ratio = 0
                 for i in range(drawn - 1, -1, -1):

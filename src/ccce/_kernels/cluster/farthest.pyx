@@ -2,15 +2,21 @@
 
 from libc.math cimport sqrt
 
-from ccce._kernels.cluster.distances cimport fit_scaling, squared_distance
-from ccce._kernels.cluster.packed_centres cimport STEP_CENTRES, PackedCentres, error_bounds, pack_centres
+from ccce._kernels.cluster.distances cimport squared_distance
+from ccce._kernels.cluster.packed_centres cimport (
+    HUGE_SQUARE, STEP_CENTRES, PackedCentres, error_bounds, pack_centres,
+)
+from ccce._kernels.cluster.packing cimport fit_scaling
 from ccce._kernels.cluster.tile_search cimport (
     STEP_SCORES, TILE_ROWS, TILE_VECTORS, TileSearch, open_tiles, pack_tile, tile_scores,
 )
 from ccce._kernels.common.lanes cimport FLANES, fless_bits, fload, fsplat, fvec
 from ccce._kernels.common.simd cimport real
+from ccce._kernels.common.sizes cimport all_below, check_shapes
 
 import numpy as np
+
+cdef double RADIUS_MARGIN = 1e-9  # far above float64's rounding of a radius
 
 
 def longest(
@@ -20,8 +26,15 @@ def longest(
     """The squared distance and rows of the first longest pair. The distance is -1 if none reaches `best`."""
     cdef Py_ssize_t i, u, v, a, b, count, first, start = 0, d = X.shape[1], k = outer.shape[0]
     cdef Py_ssize_t best_a = X.shape[0], best_b = 0
+    check_shapes(
+        min(k, d, inner.shape[0]) > 0
+        and (outer_radii.shape[0], inner_radii.shape[0]) == (k, inner.shape[0])
+        and all_below(&outer[0], k, X.shape[0])
+        and all_below(&inner[0], inner.shape[0], X.shape[0]),
+        "rows, row numbers and radii",
+    )
     cdef const real[:, ::1] ends = np.asarray(X).take(outer, axis=0)
-    cdef PackedCentres table
+    cdef PackedCentres packed
     cdef TileSearch search
     cdef fvec scores[STEP_SCORES]
     cdef fvec norms, scaled
@@ -31,26 +44,26 @@ def longest(
     cdef double distance, least_radius
     cdef bint earlier
 
-    _buffer = open_tiles(&table, &search, k, d)
+    _buffer = open_tiles(&packed, &search, k, d)
     with nogil:
-        fit_scaling(&table.scaling, &ends[0, 0], k)
-        pack_centres(&table, &ends[0, 0])
+        fit_scaling(&packed.scaling, &ends[0, 0], k)
+        pack_centres(&packed, &ends[0, 0])
         while start < inner.shape[0]:
-            least_radius = sqrt(best) * (1 - 1e-9) - inner_radii[start]
+            least_radius = sqrt(best) * (1 - RADIUS_MARGIN) - inner_radii[start]
             if outer_radii[0] < least_radius:
                 break
             count = min(<Py_ssize_t>TILE_ROWS, inner.shape[0] - start)
             present = (1ULL << count) - 1
             for i in range(count):
                 search.rows[i] = &X[inner[start + i], 0]
-            pack_tile(&table, &search, count, search.tile, 0)
-            scaled = fsplat(<float>min(best * table.scaling.scale * table.scaling.scale, 1e36))
+            pack_tile(&packed, &search, count, search.tile, 0)
+            scaled = fsplat(<float>min(best * packed.scaling.scale * packed.scaling.scale, HUGE_SQUARE))
             for v in range(TILE_VECTORS):
                 norms = fload(search.tile + v * FLANES)
-                bars[v] = fsplat(0.5) * (scaled - norms - error_bounds(&table, norms, scaled))
+                bars[v] = fsplat(0.5) * (scaled - norms - error_bounds(&packed, norms, scaled))
             first = 0
             while first < k and outer_radii[first] >= least_radius:
-                tile_scores(&table, search.tile, first, scores)
+                tile_scores(&packed, search.tile, first, scores)
                 for u in range(STEP_CENTRES):
                     shorter[u] = 0
                     for v in range(TILE_VECTORS):

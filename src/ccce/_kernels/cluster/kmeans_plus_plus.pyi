@@ -1,10 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-class GreedySeeding:
+from ccce._kernels.common.thread_team import TeamKernel
+
+class GreedySeeding(TeamKernel):
     count: int
-    n_blocks: int
-    shift: int
     def __init__(
         self,
         X: NDArray[np.floating],
@@ -16,6 +16,4 @@ class GreedySeeding:
         spare_bytes: int,
         seed: int,
     ) -> None: ...
-    def assist(self, shift: int, seat: float) -> None: ...
-    def dismiss(self) -> None: ...
     def run(self) -> None: ...

@@ -1,14 +1,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def find_signatures(
-    table: NDArray[np.int32], rows: NDArray[np.intp] | None = None
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]: ...
+from ccce._kernels.common.thread_team import TeamKernel
+
 def components(pairs: NDArray[np.int32], count: int) -> NDArray[np.int32]: ...
 
-class Linkage:
+class Linkage(TeamKernel):
     def __init__(
-        self, labels: NDArray[np.int32], label_weights: NDArray[np.float64], masses: NDArray[np.float64]
+        self,
+        labels: NDArray[np.int32],
+        label_weights: NDArray[np.float64],
+        masses: NDArray[np.float64],
+        n_shards: int = 1,
     ) -> None: ...
     def average_merges(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
     def single_merges(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...

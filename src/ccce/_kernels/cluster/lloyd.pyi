@@ -1,13 +1,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-class Lloyd:
+from ccce._kernels.common.thread_team import TeamKernel
+
+class Lloyd(TeamKernel):
     labels: NDArray[np.int32]
-    n_blocks: int
     movement: float
     n_empty: int
     failed: bool
-    shift: int
     def __init__(
         self,
         X: NDArray[np.floating],
@@ -18,8 +18,6 @@ class Lloyd:
         most_groups: int = 1,
         sparse_share: float = 0,
     ) -> None: ...
-    def assist(self, shift: int, seat: float) -> None: ...
-    def dismiss(self) -> None: ...
     def assign(self) -> int: ...
     def refill(self, rows: NDArray[np.intp]) -> None: ...
     def iterate(self, most: int, tolerance: float) -> int: ...

@@ -3,10 +3,13 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from ccce._kernels.cluster.distances cimport fit_scaling, squared_distance
+from ccce._kernels.cluster.distances cimport NARROW_FEATURES, squared_distance
 from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres
+from ccce._kernels.cluster.packing cimport fit_scaling
 from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, lay_out_tiles, search_tile
+from ccce._kernels.common.arena cimport CACHE_LINE
 from ccce._kernels.common.simd cimport real
+from ccce._kernels.common.sizes cimport check_shapes
 
 import numpy as np
 
@@ -17,30 +20,30 @@ cdef enum:
 
 
 cdef size_t work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
-    cdef PackedCentres table
+    cdef PackedCentres packed
     cdef TileSearch search
-    return lay_out_tiles(&table, &search, 0, n_centres, n_features) + 64
+    return lay_out_tiles(&packed, &search, 0, n_centres, n_features) + CACHE_LINE
 
 
 cdef void open_search(
-    PackedCentres* table, TileSearch* search, void* work, const real* centres, Py_ssize_t k, Py_ssize_t d
+    PackedCentres* packed, TileSearch* search, void* work, const real* centres, Py_ssize_t k, Py_ssize_t d
 ) noexcept nogil:
-    lay_out_tiles(table, search, <size_t>work, k, d)
-    fit_scaling(&table.scaling, centres, k)
-    pack_centres(table, centres)
+    lay_out_tiles(packed, search, <size_t>work, k, d)
+    fit_scaling(&packed.scaling, centres, k)
+    pack_centres(packed, centres)
 
 
 cdef Py_ssize_t search_next(
-    const PackedCentres* table, TileSearch* search, const real* rows, Py_ssize_t left
+    const PackedCentres* packed, TileSearch* search, const real* rows, Py_ssize_t left
 ) noexcept nogil:
     """Searches one tile. Returns how many rows that was, or 0 if one has no finite distance."""
-    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = table.scaling.n_features
+    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, left), d = packed.scaling.n_features
     for i in range(count):
         search.rows[i] = rows + i * d
-    search.looks_ahead = d > 4 and left >= 2 * TILE_ROWS
+    search.looks_ahead = d > NARROW_FEATURES and left >= 2 * TILE_ROWS
     for i in range(TILE_ROWS if search.looks_ahead else 0):
         search.ahead[i] = rows + (TILE_ROWS + i) * d
-    return 0 if search_tile(table, search, count) else count
+    return 0 if search_tile(packed, search, count) else count
 
 
 cdef int32_t exact_nearest(const real* row, const real* centres, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
@@ -70,7 +73,7 @@ cdef int nearest_centres(
 ) noexcept nogil:
     """Returns 1 if a value is not finite or a wanted distance overflows. `squared_distances` may be NULL."""
     cdef Py_ssize_t i, count, start = 0, d = n_features
-    cdef PackedCentres table
+    cdef PackedCentres packed
     cdef TileSearch search
     if n_centres < 1:
         return 1
@@ -82,9 +85,9 @@ cdef int nearest_centres(
     else:
         if not all_finite(centres, n_centres * d):
             return 1
-        open_search(&table, &search, work, centres, n_centres, d)
+        open_search(&packed, &search, work, centres, n_centres, d)
         while start < n_rows:
-            count = search_next(&table, &search, rows + start * d, n_rows - start)
+            count = search_next(&packed, &search, rows + start * d, n_rows - start)
             if not count:
                 return 1
             for i in range(count):
@@ -109,17 +112,16 @@ def work_size_address():
 def is_finite(const real[:, ::1] X):
     cdef bint finite
     with nogil:
-        finite = X.shape[0] == 0 or all_finite(&X[0, 0], X.shape[0] * X.shape[1])
+        finite = X.shape[0] * X.shape[1] == 0 or all_finite(&X[0, 0], X.shape[0] * X.shape[1])
     return finite
 
 
 def label(const real[:, ::1] X, const real[:, ::1] centres, int32_t[::1] labels):
     """Fills `labels`. Returns False if a row has no finite distance."""
     cdef Py_ssize_t n = X.shape[0], k = centres.shape[0], d = X.shape[1]
+    check_shapes(min(k, d) > 0 and centres.shape[1] == d and labels.shape[0] == n, "rows, centres and labels")
     cdef unsigned char[::1] work = np.empty(work_size(k, d), np.uint8)
     cdef int status = 0
-    if centres.shape[1] != d or labels.shape[0] != n:
-        raise ValueError("The shapes of the rows, centres and labels disagree.")
     if n:
         with nogil:
             status = nearest_centres(&X[0, 0], n, &centres[0, 0], k, d, &labels[0], NULL, &work[0])
@@ -129,21 +131,25 @@ def label(const real[:, ::1] X, const real[:, ::1] centres, int32_t[::1] labels)
 def errors_and_utilities(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] centres):
     """Per centre, roughly and in a unit of its own: its rows' squared error, and what losing it would add."""
     cdef Py_ssize_t i, count = 1, start = 0, k = centres.shape[0], d = X.shape[1]
+    check_shapes(
+        min(k, d) > 0 and centres.shape[1] == d and (weights is None or weights.shape[0] == X.shape[0]),
+        "rows, weights and centres",
+    )
     cdef unsigned char[::1] work = np.empty(work_size(k, d), np.uint8)
     result = np.zeros((2, k))
     cdef double[:, ::1] totals = result
-    cdef PackedCentres table
+    cdef PackedCentres packed
     cdef TileSearch search
     cdef double weight, error
     cdef bint weighted = weights is not None
     with nogil:
-        open_search(&table, &search, &work[0], &centres[0, 0], k, d)
+        open_search(&packed, &search, &work[0], &centres[0, 0], k, d)
         while start < X.shape[0] and count:
-            count = search_next(&table, &search, &X[start, 0], X.shape[0] - start)
+            count = search_next(&packed, &search, &X[start, 0], X.shape[0] - start)
             for i in range(count):
                 weight = weights[start + i] if weighted else 1
                 error = squared_distance(search.rows[i], &centres[search.labels[i], 0], d)
-                error = error * table.scaling.scale * table.scaling.scale
+                error = error * packed.scaling.scale * packed.scaling.scale
                 totals[0, search.labels[i]] += weight * error
                 totals[1, search.labels[i]] += weight * (<double>search.lower[i] * search.lower[i] - error)
             start += count

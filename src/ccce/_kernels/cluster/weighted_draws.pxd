@@ -3,10 +3,11 @@ from libc.stdint cimport uint64_t
 
 from ccce._kernels.common.lanes cimport DLANES, dload, dsplat, dsum, dvec
 from ccce._kernels.common.simd cimport prefetch
+from ccce._kernels.common.sizes cimport ceil_div
 
 
 cdef enum:
-    CHUNK_ROWS = 16
+    CHUNK_ROWS = 16  # two cache lines of values: a short scan, for running totals a sixteenth their size
 
 
 cdef struct Sampler:
@@ -24,11 +25,12 @@ cdef inline double next_uniform(uint64_t* state) noexcept nogil:
     cdef uint64_t z = state[0]
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return <double><long long>((z ^ (z >> 31)) >> 11) * 1.1102230246251565e-16
+    return <double><long long>((z ^ (z >> 31)) >> 11) / (1ULL << 53)
 
 
 cdef inline double row_mass(const Sampler* sampler, Py_ssize_t row) noexcept nogil:
-    return (sampler.values[row] if sampler.values != NULL else 1) * (sampler.weights[row] if sampler.weights != NULL else 1)
+    cdef double value = sampler.values[row] if sampler.values != NULL else 1
+    return value * (sampler.weights[row] if sampler.weights != NULL else 1)
 
 
 cdef inline void weigh_chunk(Sampler* sampler, Py_ssize_t chunk) noexcept nogil:
@@ -83,9 +85,10 @@ cdef inline void draw_rows(
         for i in range(count):
             rows[i] += half * (sampler.running[rows[i] + half] <= uniforms[i])
         span -= half
-    for i in range(count if sampler.values != NULL else 0):
-        for j in range(CHUNK_ROWS // 8):
-            prefetch(sampler.values + min(rows[i] * CHUNK_ROWS + 8 * j, sampler.n_rows - 1))
+    if sampler.values != NULL:
+        for i in range(count):
+            for j in range(2):
+                prefetch(sampler.values + min((2 * rows[i] + j) * CHUNK_ROWS // 2, sampler.n_rows - 1))
     for i in range(count):
         passed, target, row = 0, uniforms[i] - sampler.running[rows[i]], rows[i] * CHUNK_ROWS
         for j in range(rows[i] * CHUNK_ROWS, min((rows[i] + 1) * CHUNK_ROWS, sampler.n_rows) - 1):
@@ -103,11 +106,13 @@ cdef inline Py_ssize_t draw_row(const Sampler* sampler, double uniform) noexcept
     return row
 
 
-cdef inline object open_sampler(Sampler* sampler, Py_ssize_t n_rows, const double* values, const double* weights):
+cdef inline object open_sampler(
+    Sampler* sampler, Py_ssize_t n_rows, const double* values, const double* weights
+):
     """Returns the buffer that the sampler lives in. Its chunks are not weighed yet."""
     import numpy as np
     sampler.n_rows, sampler.values, sampler.weights = n_rows, values, weights
-    sampler.n_chunks = (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
+    sampler.n_chunks = ceil_div(n_rows, CHUNK_ROWS)
     cdef double[::1] buffer = np.zeros(2 * sampler.n_chunks + 1)
     sampler.chunk_masses, sampler.running = &buffer[0], &buffer[sampler.n_chunks]
     return buffer

@@ -3,11 +3,16 @@
 from libc.stdint cimport int32_t, uint64_t
 
 from ccce._kernels.common.simd cimport LANES, load, real, splat, store, vec, vmax, vmin, where_less
+from ccce._kernels.common.sizes cimport all_below, check_shapes
 
 import numpy as np
 
 cdef enum:
     WINDOW = 64  # the most features that one node looks at
+    WIDEST_VECTOR = 16  # in floats
+
+# Keeps an empty side from a division by 0. Weights have a mean of 1.
+cdef double LEAST_SIZE = 1e-6
 
 # A row moves `jump` nodes on, and one more if its feature exceeds the threshold. A leaf's jump is 0.
 cdef struct Node:
@@ -17,7 +22,7 @@ cdef struct Node:
 
 cdef struct Growth:
     const real* points
-    Py_ssize_t width  # a multiple of 16, so that every CPU variant sees the same features
+    Py_ssize_t width  # a multiple of WIDEST_VECTOR, so that every CPU variant sees the same features
     const int32_t* labels
     const real* weights
     Py_ssize_t n_classes
@@ -32,6 +37,7 @@ cdef struct Span:
 
 
 cdef inline double uniform(Growth* growth) noexcept nogil:
+    """The top 24 bits of Knuth's MMIX generator."""
     growth.random = growth.random * 6364136223846793005ULL + 1442695040888963407ULL
     return <int32_t>(growth.random >> 40) / 16777216.0
 
@@ -63,8 +69,8 @@ cdef inline void score_splits(
             squares_below = squares_below + (splat(count) - above) * (splat(count) - above)
             size_above = size_above + above
             size += count
-        squares_above = squares_above / vmax(size_above, splat(1e-6))
-        squares_below = squares_below / vmax(splat(size) - size_above, splat(1e-6))
+        squares_above = squares_above / vmax(size_above, splat(LEAST_SIZE))
+        squares_below = squares_below / vmax(splat(size) - size_above, splat(LEAST_SIZE))
         store(purity + v * LANES, squares_above + squares_below)
 
 
@@ -72,7 +78,8 @@ cdef inline bint choose_split(
     Growth* growth, const int32_t* rows, Py_ssize_t n_rows, Node* node
 ) noexcept nogil:
     cdef Py_ssize_t v, i, k, count = min(growth.width, WINDOW)
-    cdef Py_ssize_t first = <Py_ssize_t>(uniform(growth) * (growth.width // 16 - count // 16 + 1)) * 16
+    cdef Py_ssize_t n_windows = (growth.width - count) // WIDEST_VECTOR + 1
+    cdef Py_ssize_t first = <Py_ssize_t>(uniform(growth) * n_windows) * WIDEST_VECTOR
     cdef const real* points = growth.points + first
     cdef real lowest[WINDOW]
     cdef real highest[WINDOW]
@@ -136,7 +143,7 @@ cdef inline void close_leaf(
     for i in range(span.first[1], span.first[1] + span.count[1]):
         row = rows[i]
         label = growth.labels[row]
-        scale = 1 / max(size - own_weights[row], 1e-6 * size)
+        scale = 1 / max(size - own_weights[row], LEAST_SIZE * size)
         for j in range(n_classes):
             others = max(counts[j] - (j == label) * own_weights[row], 0.0)
             votes[row * n_classes + j] += <real>(scale * others)
@@ -173,6 +180,20 @@ def grow(
     leaf_shares : (max_leaves, n_classes)
     votes : (n_rows, n_classes)
     """
+    cdef Py_ssize_t n_rows = points.shape[0]
+    check_shapes(
+        0 < n_rows == labels.shape[0] == weights.shape[0] == own_weights.shape[0] == votes.shape[0]
+        and points.shape[1] > 0
+        and points.shape[1] % WIDEST_VECTOR == 0
+        and 0 <= n_growing <= rows.shape[0] == n_rows
+        and min_rows > 0
+        and nodes.shape[0] == 2 * leaf_shares.shape[0] - 1
+        and nodes.shape[1] * sizeof(int32_t) == sizeof(Node)
+        and leaf_shares.shape[1] == votes.shape[1]
+        and all_below(&rows[0], n_rows, n_rows)
+        and all_below(&labels[0], n_rows, votes.shape[1]),
+        "points, their columns and the tree",
+    )
     cdef Growth growth = Growth(
         &points[0, 0], points.shape[1], &labels[0], &weights[0], votes.shape[1], share_tried, seed
     )

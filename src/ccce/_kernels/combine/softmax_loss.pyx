@@ -1,10 +1,11 @@
 """Log loss and gradient of a softmax regression, with rows in lanes.
 
-A class's logit is its bias, plus its terms times weights that all classes share, plus its own row of a
+A class's logit is its terms times weights that all classes share, plus its own row of a
 matrix times the row's features. Arrays come in tiles whose last axis holds one vector of rows.
 """
 
 from ccce._kernels.common.simd cimport LANES, load, real, reduce_add, splat, vec, vmax, where_less
+from ccce._kernels.common.sizes cimport check_shapes
 from ccce._kernels.common.vector_math cimport vexp, vlog
 
 cdef enum:
@@ -88,6 +89,14 @@ def loss_and_gradient(
     """
     cdef Py_ssize_t tile, j, g, n_classes = terms.shape[1], n_terms = terms.shape[2]
     cdef Py_ssize_t n_features = features.shape[1]
+    check_shapes(
+        min(n_classes, n_terms) > 0
+        and terms.shape[0] == features.shape[0] == labels.shape[0] == weights.shape[0]
+        and terms.shape[3] == features.shape[2] == labels.shape[1] == weights.shape[1] == GROUP * LANES
+        and parameters.shape[0] == gradient.shape[0] == n_terms + n_classes * n_features
+        and work.shape[0] >= (parameters.shape[0] + n_classes) * GROUP * LANES,
+        "tiles, parameters and work",
+    )
     cdef vec* logits = <vec*>&work[0]
     cdef vec* slopes = logits + n_classes * GROUP
     cdef const vec* inputs

@@ -2,9 +2,12 @@
 
 from libc.stdint cimport int32_t
 
-from ccce._kernels.common.hashing cimport find_slot
 from ccce._kernels.common.simd cimport LANES, real
+from ccce._kernels.common.sizes cimport all_below, check_shapes
 from ccce._kernels.common.vector_math cimport argmax
+
+# Keeps a profile of zeros from a division by 0. Eight of them still multiply without underflow.
+cdef double LEAST_TOTAL = 1e-20
 
 
 def in_unit_range(const real[::1] values):
@@ -23,6 +26,12 @@ def add_by_group(
     """Adds each weighted row to the sums of its group."""
     cdef Py_ssize_t row, k
     cdef double weight
+    check_shapes(
+        groups.shape[0] == weights.shape[0] == rows.shape[0]
+        and sums.shape[1] == rows.shape[1]
+        and (rows.shape[0] == 0 or all_below(&groups[0], rows.shape[0], sums.shape[0])),
+        "rows, groups, weights and sums",
+    )
     with nogil:
         for row in range(rows.shape[0]):
             weight = weights[row]
@@ -34,6 +43,7 @@ def cast_votes(const real[:, ::1] supports, int32_t[::1] votes):
     """The first largest column of each row."""
     cdef Py_ssize_t row, j, n_rows = supports.shape[0], n_classes = supports.shape[1]
     cdef Py_ssize_t vector_rows = max(0, n_rows - LANES)  # vector loads must not pass the array's end
+    check_shapes(n_classes > 0 and votes.shape[0] == n_rows, "supports and votes")
     with nogil:
         for row in range(vector_rows):
             votes[row] = argmax(&supports[row, 0], n_classes)
@@ -44,27 +54,21 @@ def cast_votes(const real[:, ::1] supports, int32_t[::1] votes):
                     votes[row] = j
 
 
-def first_copies(const int32_t[:, ::1] rows, int32_t[::1] slots, int32_t[::1] first):
-    """The index of each row's first copy. `slots` holds -1s: a power of two of them, more than the rows."""
-    cdef Py_ssize_t row
-    cdef size_t slot
-    with nogil:
-        for row in range(rows.shape[0]):
-            slot = find_slot(&rows[row, 0], rows.shape[1], &rows[0, 0], &slots[0], slots.shape[0] - 1)
-            if slots[slot] < 0:
-                slots[slot] = row
-            first[row] = slots[slot]
-
-
 def own_and_total(const real[:, :, ::1] profiles, const int32_t[::1] labels, double[:, :, :, ::1] out):
     """Each model's support for the true class and its total, in the tiles that bag_loss takes."""
     cdef Py_ssize_t row, model, j, tile, lane
     cdef double total
+    check_shapes(
+        0 < labels.shape[0] == profiles.shape[0] <= out.shape[1] * out.shape[3]
+        and (out.shape[0], out.shape[2]) == (profiles.shape[1], 2)
+        and all_below(&labels[0], labels.shape[0], profiles.shape[2]),
+        "profiles, labels and tiles",
+    )
     with nogil:
         for row in range(profiles.shape[0]):
             tile, lane = row // out.shape[3], row % out.shape[3]
             for model in range(profiles.shape[1]):
-                total = 1e-20
+                total = LEAST_TOTAL
                 for j in range(profiles.shape[2]):
                     total += profiles[row, model, j]
                 out[model, tile, 0, lane] = profiles[row, model, labels[row]]

@@ -6,14 +6,11 @@ from ccce._kernels.common.simd cimport (
     LANES, exponent, lane_numbers, less_bits, load, lowest_bit, power_of_two, real, reduce_add, reduce_max,
     splat, vec, vmax, where_less,
 )
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
-    return (count + multiple - 1) // multiple * multiple
+from ccce._kernels.common.sizes cimport ceil_div
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
-    return <size_t>(count + LANES - 1) // LANES
+    return ceil_div(count, LANES)
 
 
 cdef inline vec first_lanes(vec x, Py_ssize_t count, real others) noexcept nogil:
@@ -23,9 +20,10 @@ cdef inline vec first_lanes(vec x, Py_ssize_t count, real others) noexcept nogil
 cdef inline vec vexp(vec x) noexcept nogil:
     """For x <= 0. The result never reaches 0, so no class is ever ruled out."""
     cdef bint single = sizeof(real) == 4
+    # Adding 1.5 · 2^(mantissa bits) and taking it away rounds to a whole number.
     cdef vec rounder = splat(12582912.0 if single else 6755399441055744.0)
     cdef vec n, series
-    cdef double coefficient = 1.0 / (720 if single else 479001600)
+    cdef double coefficient = 1.0 / (720 if single else 479001600)  # Taylor's series to x⁶ or x¹²
     cdef int k
     # The clamp also keeps later products clear of slow subnormal numbers.
     x = vmax(x, splat(-40 if single else -600))

@@ -6,7 +6,7 @@ cdef enum Output:
     SCORES  # before the link
     LABELS  # one Py_ssize_t a row
 
-# The same numbers as in capi.pxd.
+# The same numbers as in capi.pxd, which must stand alone.
 cdef enum Status:
     OK
     ABSENT_MODEL

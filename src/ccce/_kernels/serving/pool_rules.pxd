@@ -3,17 +3,18 @@
 from libc.math cimport pow
 
 from ccce._kernels.common.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, where_less
+from ccce._kernels.common.sizes cimport ceil_div
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, vectors, vlog
 from ccce._kernels.serving.order_rules cimport sort_lanes
 from ccce._kernels.serving.rule cimport Rule
 
 cdef enum:
-    # So many floored supports multiply without underflow.
+    # So many supports multiply without underflow, with a floor of 1e-7.
     SAFE_FACTORS = 40
 
 
-cdef inline vec floored(const double* supports) noexcept nogil:
-    return vmax(load(supports), splat(1e-7))
+cdef inline vec floored(const Rule* rule, const double* supports) noexcept nogil:
+    return vmax(load(supports), splat(rule.log_floor))
 
 
 cdef inline void copy_scores(const Rule* rule, const double* source, double* scores) noexcept nogil:
@@ -27,12 +28,13 @@ cdef inline void weighted_row(
 ) noexcept nogil:
     cdef Py_ssize_t v, model, n_classes = rule.n_classes, n_models = rule.n_models
     cdef const double* supports
-    cdef vec sums
+    cdef vec sums, values
     for v in range(vectors(n_classes)):
         sums = load(rule.bias + v * LANES)
         for model in range(n_models):
             supports = profile + model * n_classes + v * LANES
-            sums = sums + splat(rule.weights[model]) * (vlog(floored(supports)) if logs else load(supports))
+            values = vlog(floored(rule, supports)) if logs else load(supports)
+            sums = sums + splat(rule.weights[model]) * values
         store(scores + v * LANES, sums)
 
 
@@ -47,7 +49,7 @@ cdef inline void packed_row(
         sums = splat(0)
         k = phase * LANES
         while k < width:
-            values = vlog(floored(profile + k)) if logs else load(profile + k)
+            values = vlog(floored(rule, profile + k)) if logs else load(profile + k)
             sums = sums + load(rule.value_weights + k) * first_lanes(values, width - k, 0)
             k += n_classes * LANES
         work[phase] = sums
@@ -59,23 +61,49 @@ cdef inline void packed_row(
         store(scores + phase * LANES, sums)
 
 
-cdef inline void product_row(
-    const Rule* rule, const double* profile, bint logs, double* scores
+cdef inline void sum_row(
+    const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil:
-    """The unweighted product or its log, which takes one log for many factors."""
+    weighted_row(rule, profile, False, scores)
+
+
+cdef inline void log_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
+    weighted_row(rule, profile, True, scores)
+
+
+cdef inline void packed_sum_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
+    packed_row(rule, profile, False, scores, <vec*>work)
+
+
+cdef inline void packed_log_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
+    packed_row(rule, profile, True, scores, <vec*>work)
+
+
+cdef inline void product_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
+    """The unweighted product or, ahead of a softmax, its log, which takes one log for many factors."""
     cdef Py_ssize_t v, model, run, n_classes = rule.n_classes, n_models = rule.n_models
     cdef vec product, result
     for v in range(vectors(n_classes)):
         result = splat(0)
-        for run in range((n_models - 1) // SAFE_FACTORS + 1):
+        for run in range(ceil_div(n_models, SAFE_FACTORS)):
             product = splat(1)
             for model in range(run * SAFE_FACTORS, min((run + 1) * SAFE_FACTORS, n_models)):
-                product = product * floored(profile + model * n_classes + v * LANES)
-            result = result + (vlog(product) if logs else product)
+                product = product * floored(rule, profile + model * n_classes + v * LANES)
+            result = result + (vlog(product) if rule.softmax else product)
         store(scores + v * LANES, result)
 
 
-cdef inline void raw_product_row(const Rule* rule, const double* profile, double* scores) noexcept nogil:
+cdef inline void raw_product_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
     cdef Py_ssize_t j, model
     cdef double support
     for j in range(rule.n_classes):
@@ -85,7 +113,9 @@ cdef inline void raw_product_row(const Rule* rule, const double* profile, double
             scores[j] *= support if rule.unweighted else pow(support, rule.weights[model])
 
 
-cdef inline void vote_row(const Rule* rule, const double* profile, double* scores) noexcept nogil:
+cdef inline void vote_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
     cdef Py_ssize_t model, vote, lane
     cdef vec offset
     copy_scores(rule, rule.bias, scores)
@@ -98,7 +128,9 @@ cdef inline void vote_row(const Rule* rule, const double* profile, double* score
         store(scores + vote - lane, load(scores + vote - lane) + offset)
 
 
-cdef inline void counted_ranks_row(const Rule* rule, const double* profile, double* scores) noexcept nogil:
+cdef inline void counted_ranks_row(
+    const Rule* rule, const double* profile, double* scores, double* work
+) noexcept nogil:
     """A mid-rank is (n_classes − 1 + supports below − supports above) / 2."""
     cdef Py_ssize_t v, model, j, n_classes = rule.n_classes
     cdef vec sums, own, other, below, above
@@ -117,21 +149,21 @@ cdef inline void counted_ranks_row(const Rule* rule, const double* profile, doub
 
 
 cdef inline void sorted_ranks_row(
-    const Rule* rule, const double* profile, double* scores, vec* work
+    const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil:
     """For many classes: sorts with models in lanes, then gives each run of ties its middle rank."""
     cdef Py_ssize_t v, first, lane, j, start, stop, n_classes = rule.n_classes
-    cdef double* supports = <double*>work
-    cdef double* classes = <double*>(work + n_classes)
+    cdef double* supports = work
+    cdef double* classes = work + n_classes * LANES
     cdef double points
     copy_scores(rule, rule.bias, scores)
     for v in range(vectors(rule.n_models)):
         first = v * LANES
         for j in range(n_classes):
-            work[n_classes + j] = splat(j)
+            store(classes + j * LANES, splat(j))
             for lane in range(LANES):
                 supports[j * LANES + lane] = profile[min(first + lane, rule.n_models - 1) * n_classes + j]
-        sort_lanes(rule, work, work + n_classes)
+        sort_lanes(rule, <vec*>supports, <vec*>classes)
         for lane in range(min(LANES, rule.n_models - first)):
             start = 0
             for stop in range(1, n_classes + 1):

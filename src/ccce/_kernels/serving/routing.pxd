@@ -1,101 +1,33 @@
 # The one path that every answer takes: check rows, route those that lack a model, score, link and write.
 
-from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int32_t
+from libc.float cimport DBL_EPSILON
+from libc.math cimport isnan
 from libc.string cimport memcpy, memmove
 
+from ccce._kernels.common.arena cimport CACHE_LINE, allocate
 from ccce._kernels.common.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmin
-from ccce._kernels.common.vector_math cimport argmax, largest, padded, total, vectors, vexp
-from ccce._kernels.serving cimport rule as rules
+from ccce._kernels.common.sizes cimport round_up
+from ccce._kernels.common.vector_math cimport argmax, largest, total, vectors, vexp
 from ccce._kernels.serving.handle cimport (
     ABSENT_MODEL, LABELS, OK, OUT_OF_RANGE, SCORES, SUPPORTS, Handle, Job, Output,
 )
-from ccce._kernels.serving.lookup_rules cimport cell_row, naive_bayes_row
-from ccce._kernels.serving.order_rules cimport extreme_row, sorted_rows
-from ccce._kernels.serving.pool_rules cimport (
-    SAFE_FACTORS, counted_ranks_row, packed_row, product_row, raw_product_row, sorted_ranks_row, vote_row,
-    weighted_row,
-)
-from ccce._kernels.serving.rule cimport ROW_TILE, Rule
-from ccce._kernels.serving.soft_rule cimport soft_row
-from ccce._kernels.serving.template_rules cimport log_beliefs, nearest_rows, place_by_class, similarities
+from ccce._kernels.serving.rule cimport COUNT_SHARES, RAW_SCORES, RowGroup, Rule
 
 cdef struct Model:
     Handle handle
     Py_ssize_t group_rows
+    double rounding  # how far a support may stray from [0, 1]
     Py_ssize_t n_rules  # the full rule, then any fallback for each absent model
     Rule* rules
 
 
-cdef inline Py_ssize_t rule_work(const Rule* rule, Py_ssize_t n_rows) noexcept nogil:
-    """The doubles of scratch that any family needs."""
-    cdef Py_ssize_t sorting = 2 * LANES * (rule.n_classes if rule.method == rules.RANK else rule.n_models)
-    if rule.method == rules.SOFT:
-        return 3 * rule.stride + (rule.ballot.work_size // 8 if rule.ballot != NULL else 0)
-    return max(sorting, 3 * padded(n_rows, ROW_TILE) * rule.template_stride)
-
-
-cdef inline void score_templates(
-    const Rule* rule, const double* profiles, Py_ssize_t n_rows, Output output, double* scores, double* work
-) noexcept nogil:
-    cdef Py_ssize_t size = padded(n_rows, ROW_TILE) * rule.template_stride
-    if rule.method == rules.NEAREST:
-        nearest_rows(rule, profiles, n_rows, scores, work)
-    elif rule.method == rules.SIMILARITY:
-        similarities(rule, profiles, n_rows, work)
-        place_by_class(rule, work, n_rows, 0 if output == SUPPORTS else -INFINITY, scores)
-    else:
-        log_beliefs(rule, profiles, n_rows, work, work + size, work + 2 * size)
-        place_by_class(rule, work, n_rows, -INFINITY, scores)
-
-
-cdef inline void score_each(
-    const Rule* rule, const double* profile, Py_ssize_t n_rows, Output output, double* scores, double* work
-) noexcept nogil:
-    cdef Py_ssize_t _row
-    for _row in range(n_rows):
-        if rule.value_weights != NULL:
-            packed_row(rule, profile, rule.method == rules.LOG, scores, <vec*>work)
-        elif rule.method == rules.SUM:
-            weighted_row(rule, profile, False, scores)
-        elif rule.method == rules.SOFT:
-            soft_row(rule, profile, scores, work)
-        elif rule.method == rules.MINIMUM or rule.method == rules.MAXIMUM:
-            extreme_row(rule, profile, scores)
-        elif rule.method == rules.PRODUCT and output == SUPPORTS:
-            raw_product_row(rule, profile, scores)
-        elif rule.method == rules.PRODUCT and rule.unweighted:
-            product_row(rule, profile, rule.softmax, scores)
-        elif rule.method == rules.PRODUCT or rule.method == rules.LOG:
-            weighted_row(rule, profile, True, scores)
-        elif rule.method == rules.VOTE:
-            vote_row(rule, profile, scores)
-        elif rule.method == rules.RANK and rule.comparators == NULL:
-            counted_ranks_row(rule, profile, scores)
-        elif rule.method == rules.RANK:
-            sorted_ranks_row(rule, profile, scores, <vec*>work)
-        elif rule.method == rules.NAIVE_BAYES:
-            naive_bayes_row(rule, profile, scores, <int32_t*>work)
-        else:
-            cell_row(rule, profile, scores, <int32_t*>work)
-        profile += rule.n_models * rule.n_classes
-        scores += rule.stride
-
-
-cdef inline bint skips_logs(const Rule* rule) noexcept nogil:
-    """Whether the softmax of summed logs can be had as a normalised product."""
-    return rule.method == rules.PRODUCT and rule.unweighted and rule.n_models <= SAFE_FACTORS
-
-
 cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* scores) noexcept nogil:
-    cdef bint counts = rule.method == rules.CELLS or rule.method == rules.NEAREST
-    cdef bint normalised = rule.method in (rules.LOG, rules.SOFT, rules.NAIVE_BAYES, rules.DEMPSTER_SHAFER)
     cdef Py_ssize_t row, _row, v, n_classes = rule.n_classes, n_vectors = vectors(n_classes)
     cdef vec shift, sharpness = splat(1 if output == SUPPORTS else rule.sharpness)
     cdef double row_total
-    if output == SCORES or (output == SUPPORTS and not (counts or normalised)):
+    if output == SCORES or (output == SUPPORTS and rule.supports == RAW_SCORES):
         return
-    if counts and output != SUPPORTS:
+    if rule.supports == COUNT_SHARES and output != SUPPORTS:
         # One row's worth of doubt, spread evenly, keeps a pure cell from claiming certainty.
         for v in range(n_rows * n_vectors):
             scores[v] = scores[v] + splat(1.0 / n_classes)
@@ -136,13 +68,7 @@ cdef inline void answer(
     const Rule* rule, const double* profiles, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job,
     double* scores,
 ) noexcept nogil:
-    cdef double* work = scores + n_rows * rule.stride
-    if rule.templates != NULL:
-        score_templates(rule, profiles, n_rows, job.output, scores, work)
-    elif rule.method in (rules.MEDIAN, rules.SUGENO, rules.CHOQUET):
-        sorted_rows(rule, profiles, n_rows, scores, <vec*>work)
-    else:
-        score_each(rule, profiles, n_rows, job.output, scores, work)
+    rule.score(rule, RowGroup(profiles, n_rows, job.output, scores, scores + n_rows * rule.stride))
     link(rule, job.output, n_rows, <vec*>scores)
     write(rule, scores, first_row, n_rows, job)
 
@@ -163,11 +89,11 @@ cdef inline bint all_in_range(
     """Whether the values, and any others in their last vector, lie in [0, 1]. Prefetches the next group."""
     cdef unsigned inside = (1 << LANES) - 1
     cdef Py_ssize_t v
-    cdef vec x
+    cdef vec x, below_zero = splat(-5e-324), above_one = splat(1 + DBL_EPSILON)  # the next doubles
     for v in range(vectors(count)):
         prefetch(upcoming + v * LANES * (4 if single else 8))
         x = load(values + v * LANES)
-        inside &= less_bits(splat(-5e-324), x) & less_bits(x, splat(1 + 2.3e-16))
+        inside &= less_bits(below_zero, x) & less_bits(x, above_one)
     return inside == (1 << LANES) - 1
 
 
@@ -180,7 +106,7 @@ cdef inline int route(const Model* model, double* profile, const Rule** rule) no
             if model.n_rules == 1 or (absent >= 0 and absent != k // n_classes):
                 return ABSENT_MODEL
             absent = k // n_classes
-        elif -1e-6 <= profile[k] <= 1 + 1e-6:
+        elif -model.rounding <= profile[k] <= 1 + model.rounding:
             profile[k] = min(max(profile[k], 0.0), 1.0)
         else:
             return OUT_OF_RANGE
@@ -192,14 +118,16 @@ cdef inline int route(const Model* model, double* profile, const Rule** rule) no
 
 
 cdef inline Py_ssize_t copy_size(const Model* model) noexcept nogil:
-    return padded(model.group_rows * model.handle.n_models * model.handle.n_classes + LANES, 8)
+    cdef Py_ssize_t n_values = model.group_rows * model.handle.n_models * model.handle.n_classes
+    return round_up(n_values + LANES, CACHE_LINE // sizeof(double))
 
 
 cdef inline int score(const Handle* handle, Job* job, void* work) noexcept nogil:
     cdef const Model* model = <const Model*>handle
     cdef Py_ssize_t first = 0, n_rows, row, width = handle.n_models * handle.n_classes
-    cdef double* copy = <double*>((<size_t>work + 63) & ~<size_t>63)
-    cdef double* scores = copy + copy_size(model)
+    cdef size_t arena = <size_t>work
+    cdef double* copy = <double*>allocate(&arena, copy_size(model) * sizeof(double))
+    cdef double* scores = <double*>arena
     cdef const double* profiles
     cdef const char* upcoming
     cdef const Rule* rule = NULL

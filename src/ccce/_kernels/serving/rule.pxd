@@ -1,29 +1,9 @@
-# A fitted rule as the kernels see it. serving/_layout.py lays out the arrays; unused ones are NULL.
-#
-# Every family scores a group of rows: `profiles` holds n_rows × n_models × n_classes checked values and may
-# be read one vector past its end, and `scores` has `stride` values a row. No row affects another's bits.
+# A fitted rule as the kernels see it. dispatch.pxd says which of its arrays each routine needs.
 
 from libc.stdint cimport int32_t
 
+from ccce._kernels.serving.handle cimport Output
 from ccce._kernels.serving.voter cimport VoteHandle
-
-cdef enum Method:
-    SUM
-    PRODUCT
-    LOG
-    VOTE
-    RANK
-    MINIMUM
-    MAXIMUM
-    MEDIAN
-    SUGENO
-    CHOQUET
-    NAIVE_BAYES
-    CELLS
-    SIMILARITY
-    NEAREST
-    DEMPSTER_SHAFER
-    SOFT
 
 cdef enum Similarity:
     EUCLIDEAN
@@ -31,37 +11,56 @@ cdef enum Similarity:
     ABSOLUTE
     SYMMETRIC_DIFFERENCE
 
+# What a method's supports are.
+cdef enum Supports:
+    RAW_SCORES
+    LINKED_SCORES  # its probabilities, before any sharpness
+    COUNT_SHARES  # its scores are counts, and probabilities add one row's worth to them
+
 cdef enum:
-    ROW_TILE = 4
+    ROW_TILE = 4  # rows that are compared with templates together
+
+# Rows that are scored together. No row affects another's bits.
+cdef struct RowGroup:
+    const double* profiles  # [row, model, class], checked; may be read one vector past its end
+    Py_ssize_t n_rows
+    Output output
+    double* scores  # [row, Rule.stride]
+    double* work  # `rule_work` doubles, aligned for vectors
 
 cdef struct Rule:
-    Method method
+    void (*score)(const Rule* rule, RowGroup group) noexcept nogil
+    Supports supports
     Similarity similarity
     bint softmax
     bint unweighted
     Py_ssize_t n_models
     Py_ssize_t n_classes
-    Py_ssize_t stride
+    Py_ssize_t stride  # the classes, padded to whole vectors
+    double log_floor
     double sharpness
     double interaction  # the λ of a fuzzy measure
-    const double* weights
-    const double* value_weights  # the weights again, one for each profile value, or NULL
+    const double* weights  # [model], or for SoftCCCE [source]
+    const double* value_weights  # [model, class]: the weights again, one for each profile value
     const double* bias
-    const double* table
+    const double* vote_logs  # [model, vote, class]
+    const double* counts  # [cell or template, class]
 
-    const int32_t* comparators
+    const int32_t* comparators  # [step, 2]: a sorting network
     Py_ssize_t n_comparators
+    Py_ssize_t n_sorted
 
-    const int32_t* cells
-    int32_t* slots
-    size_t slot_mask
+    const int32_t* cells  # [cell, model]
+    Py_ssize_t* slots
+    Py_ssize_t n_slots
 
     const double* templates
     const int32_t* template_classes
     Py_ssize_t n_templates
     Py_ssize_t template_stride
 
-    const VoteHandle* ballot
+    bint has_votes, has_untrained
+    const VoteHandle* voter
     const double* floors
     const double* linear_weights
-    const int32_t* trained  # by class; NULL if all are
+    const double* prior

@@ -17,15 +17,15 @@ cdef inline void keep_untrained(const Rule* rule, const double* average, double*
     cdef Py_ssize_t j
     cdef double top = -INFINITY, powers = 0, share = 0
     for j in range(rule.n_classes):
-        if rule.trained[j]:
+        if rule.prior[j] > 0:
             top = max(top, logits[j])
     for j in range(rule.n_classes):
-        if rule.trained[j]:
+        if rule.prior[j] > 0:
             powers += exp(logits[j] - top)
-            share += max(average[j], 1e-7)
+            share += max(average[j], rule.log_floor)
     for j in range(rule.n_classes):
-        if not rule.trained[j]:
-            logits[j] = top + log(powers * max(average[j], 1e-7) / share)
+        if rule.prior[j] == 0:
+            logits[j] = top + log(powers * max(average[j], rule.log_floor) / share)
 
 
 cdef inline void soft_row(
@@ -34,8 +34,8 @@ cdef inline void soft_row(
     cdef Py_ssize_t v, model, vote, n_models = rule.n_models, stride = rule.stride
     cdef double* votes = work + stride
     cdef vec logits, supports, sums
-    if rule.ballot != NULL:
-        rule.ballot.cast(rule.ballot, profile, votes, stride, votes + 2 * stride)
+    if rule.has_votes:
+        rule.voter.cast(rule.voter, profile, votes, stride, votes + 2 * stride)
     for v in range(vectors(rule.n_classes)):
         logits = load(rule.bias + v * LANES)
         sums = splat(0)
@@ -44,8 +44,8 @@ cdef inline void soft_row(
             sums = sums + supports
             logits = add_source(rule, model, supports, logits)
         store(work + v * LANES, sums * splat(1.0 / n_models))
-        for vote in range(3 if rule.ballot != NULL else 1):
+        for vote in range(3 if rule.has_votes else 1):
             logits = add_source(rule, n_models + vote, load(work + vote * stride + v * LANES), logits)
         store(scores + v * LANES, logits)
-    if rule.trained != NULL:
+    if rule.has_untrained:
         keep_untrained(rule, work, scores)

@@ -1,11 +1,18 @@
 # Rules that compare a profile with templates. Templates lie in lanes: (block, profile value, 2 · LANES).
 
 from ccce._kernels.common.simd cimport LANES, load, splat, store, vec, vmax, vmin, vsqrt
+from ccce._kernels.common.sizes cimport ceil_div
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, total, vectors, vlog
 from ccce._kernels.serving.pool_rules cimport copy_scores
 from ccce._kernels.serving.rule cimport (
     ABSOLUTE, EUCLIDEAN, ROW_TILE, SQUARED, SYMMETRIC_DIFFERENCE, Rule, Similarity,
 )
+
+cdef enum:
+    SAFE_BELIEFS = 16  # beliefs exceed 1e-12, so this many multiply without underflow and share one log
+
+cdef extern from * nogil:
+    const double LEAST_DOUBT "1e-12"  # keeps a lone template, whose φ is 1, from 0 / 0
 
 
 cdef inline vec add_gap(vec sums, vec a, vec b, Similarity similarity) noexcept nogil:
@@ -45,7 +52,7 @@ cdef inline void negative_gaps(
     for pair in range(vectors(stride) // 2):
         start = 2 * LANES * pair
         block = <const vec*>(rule.templates + start * width) + 2 * first
-        for tile in range((n_rows - 1) // ROW_TILE + 1):
+        for tile in range(ceil_div(n_rows, ROW_TILE)):
             row = tile * ROW_TILE
             # A short tile repeats its last row: one row alone would wait on FMA latency just as long.
             for r in range(ROW_TILE):
@@ -94,7 +101,7 @@ cdef inline void nearest_rows(
     negative_gaps(rule, profiles, n_rows, 0, rule.n_models * rule.n_classes, work)
     for row in range(n_rows):
         nearest = argmax(work + row * rule.template_stride, rule.n_templates)
-        copy_scores(rule, rule.table + nearest * rule.n_classes, scores + row * rule.stride)
+        copy_scores(rule, rule.counts + nearest * rule.n_classes, scores + row * rule.stride)
 
 
 cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* products) noexcept nogil:
@@ -108,7 +115,7 @@ cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* produc
     scale = splat(1 / total(<double*>gaps, n_templates))
     for v in range(vectors(n_templates)):
         gaps[v] = gaps[v] * scale
-        doubts = doubts * vmax(splat(1) - gaps[v], splat(1e-12))  # a lone template has φ = 1
+        doubts = doubts * vmax(splat(1) - gaps[v], splat(LEAST_DOUBT))
     store(lanes, doubts)
     for v in range(LANES):
         all_doubts *= lanes[v]
@@ -121,14 +128,13 @@ cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* produc
 cdef inline void log_beliefs(
     const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* logs, double* products, double* gaps
 ) noexcept nogil:
-    cdef Py_ssize_t v, first, model, row, stride = rule.template_stride
+    cdef Py_ssize_t v, run, model, row, stride = rule.template_stride
     for v in range(vectors(n_rows * stride)):
         store(logs + v * LANES, splat(0))
-    # Beliefs exceed 1e-12, so sixteen of them multiply without underflow and share one log.
-    for first in range(0, rule.n_models, 16):
+    for run in range(ceil_div(rule.n_models, SAFE_BELIEFS)):
         for v in range(vectors(n_rows * stride)):
             store(products + v * LANES, splat(1))
-        for model in range(first, min(first + 16, rule.n_models)):
+        for model in range(run * SAFE_BELIEFS, min((run + 1) * SAFE_BELIEFS, rule.n_models)):
             negative_gaps(rule, profiles, n_rows, model * rule.n_classes, rule.n_classes, gaps)
             for row in range(n_rows):
                 multiply_beliefs(

@@ -3,6 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 block_size: int
+first_leaf: int
 
 class Voter:
     def __init__(self, layout: dict[str, Any]) -> None: ...

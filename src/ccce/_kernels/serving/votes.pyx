@@ -5,7 +5,9 @@ from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from ccce._kernels.common.simd cimport LANES, load, real, reduce_min, splat, store, vec, vmax, vmin, vsqrt
-from ccce._kernels.common.vector_math cimport first_lanes, padded, total, vectors, vexp
+from ccce._kernels.common.sizes cimport all_below, ceil_div, check_shapes, round_up
+from ccce._kernels.common.vector_math cimport first_lanes, total, vectors, vexp
+from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.voter cimport VoteHandle
 
 import numpy as np
@@ -14,7 +16,13 @@ cdef enum:
     BLOCK = 4  # vectors of templates that share one pass over a point
     MAX_TREES = 256
     STEPS = 4  # between two looks at which trees have finished
-    FIRST_LEAF = 0x7F800000
+    FIRST_LEAF = 0x7F800000  # the bits of float32's infinity
+    LEAST_EXPONENT = -40  # where `vexp` stops; clamping before the division keeps that finite
+    WIDEST_VECTOR = 16  # in floats
+
+# A template that keeps less of its size than this without a row was that row alone, but for float32 rounding.
+cdef double LEAST_REST = 1e-4
+cdef double NO_TEMPLATE = 1e30  # a squared distance beyond all others, that float32 still holds
 
 cdef extern from "common/simd.h":
     ctypedef uint32_t bits "ccce_float_bits"
@@ -35,11 +43,13 @@ cdef struct Voters:
     const int32_t* class_starts
     const real* prior
     real bandwidth
+    double reach_share, prior_weight
     const Node* nodes
     const int32_t* roots
     const real* leaf_shares
 
 block_size = BLOCK * LANES
+first_leaf = FIRST_LEAF
 
 
 cdef inline void embed(const Voters* voters, const double* profile, real* point) noexcept nogil:
@@ -56,7 +66,7 @@ cdef inline void squared_distances(const Voters* voters, const real* point, real
     cdef Py_ssize_t block, k, v
     cdef vec sums[BLOCK]
     cdef vec gap
-    for block in range((vectors(voters.n_templates) + BLOCK - 1) // BLOCK):
+    for block in range(ceil_div(voters.n_templates, BLOCK * LANES)):
         for v in range(BLOCK):
             sums[v] = splat(0)
         for k in range(voters.width):
@@ -80,18 +90,19 @@ cdef inline real smallest(const Voters* voters, const real* distances) noexcept 
 cdef inline void template_vote(
     const Voters* voters, real* distances, const real* sizes, double* out
 ) noexcept nogil:
-    """Class shares under the kernel exp(−(d² − m) / (0.35 (m + bandwidth))), m being the smallest d²."""
+    """Class shares under the kernel exp(−(d² − m) / (reach_share (m + bandwidth))), for the least d², m."""
     cdef Py_ssize_t v, j, count
     cdef real least = smallest(voters, distances)
-    cdef vec reach = splat(0.35 * (least + voters.bandwidth))
+    cdef vec reach = splat(voters.reach_share * (least + voters.bandwidth))
     cdef vec closeness
-    cdef double vote, all_votes = 0
+    cdef double nearby, vote, all_votes = 0
     for v in range(vectors(voters.n_templates)):
-        closeness = vmax(splat(least) - load(distances + v * LANES), reach * splat(-40)) / reach
+        closeness = vmax(splat(least) - load(distances + v * LANES), reach * splat(LEAST_EXPONENT)) / reach
         store(distances + v * LANES, vexp(closeness) * load(sizes + v * LANES))
     for j in range(voters.n_classes):
         count = voters.class_starts[j + 1] - voters.class_starts[j]
-        vote = 0.05 * voters.prior[j] + (total(distances + voters.class_starts[j], count) if count else 0)
+        nearby = total(distances + voters.class_starts[j], count) if count else 0
+        vote = voters.prior_weight * voters.prior[j] + nearby
         out[j] = vote
         all_votes += vote
     for j in range(voters.n_classes):
@@ -110,7 +121,7 @@ cdef inline void find_leaves(const Voters* voters, const real* point, uint32_t* 
         for k in range(3):
             walking[n_walking + k] = voters.nodes
         for _step in range(STEPS):
-            for four in range((n_walking + 3) >> 2):
+            for four in range(ceil_div(n_walking, 4)):
                 for k in range(4):
                     node = walking[4 * four + k]
                     node += <size_t>node.jump + (node.threshold < values[node.feature])
@@ -146,7 +157,7 @@ cdef void cast(
 ) noexcept nogil:
     cdef const Voters* voters = <const Voters*>handle
     cdef real* point = <real*>work
-    cdef real* distances = point + padded(voters.width, 16)
+    cdef real* distances = point + round_up(voters.width, WIDEST_VECTOR)
     cdef Py_ssize_t j
     for j in range(2 * stride):
         out[j] = 0
@@ -156,10 +167,6 @@ cdef void cast(
         template_vote(voters, distances, voters.sizes, out)
     if voters.n_trees:
         tree_vote(voters, point, distances, out + stride)
-
-
-cdef const void* address(dict layout, str name) except? NULL:
-    return <void*><size_t>layout[name].__array_interface__["data"][0] if name in layout else NULL
 
 
 @cython.final
@@ -179,19 +186,22 @@ cdef class Voter:
         voters.n_trees = len(layout.get("roots", ()))
         if voters.n_trees > MAX_TREES:
             raise ValueError(f"A forest has at most {<int>MAX_TREES} trees.")
-        voters.scale = <const real*>address(layout, "scale")
-        voters.templates = <const real*>address(layout, "templates")
-        voters.sizes = <const real*>address(layout, "sizes")
-        voters.class_starts = <const int32_t*>address(layout, "class_starts")
-        voters.prior = <const real*>address(layout, "prior")
+        cdef Py_ssize_t n_values = round_up(voters.n_templates, BLOCK * LANES) * voters.width
+        voters.scale = <real*>address(layout, "scale", "float32", voters.width + LANES)
+        voters.templates = <real*>address(layout, "templates", "float32", n_values)
+        voters.sizes = <real*>address(layout, "sizes", "float32", voters.n_templates + LANES)
+        voters.class_starts = <int32_t*>address(layout, "class_starts", "int32", voters.n_classes + 1)
+        voters.prior = <real*>address(layout, "prior", "float32", voters.n_classes)
         voters.bandwidth = layout["bandwidth"]
-        voters.nodes = <const Node*>address(layout, "nodes")
-        voters.roots = <const int32_t*>address(layout, "roots")
-        voters.leaf_shares = <const real*>address(layout, "leaf_shares")
+        voters.reach_share, voters.prior_weight = layout["reach_share"], layout["prior_weight"]
+        if voters.n_trees:
+            n_values = layout["n_leaves"] * voters.n_classes
+            voters.nodes = <Node*>address(layout, "nodes", "uint64", layout["n_leaves"])
+            voters.roots = <int32_t*>address(layout, "roots", "int32", voters.n_trees)
+            voters.leaf_shares = <real*>address(layout, "leaf_shares", "float32", n_values + LANES)
         voters.handle.cast = cast
-        voters.handle.work_size = sizeof(real) * (
-            padded(voters.width, 16) + padded(max(voters.n_templates, voters.n_classes), BLOCK * LANES) + 16
-        )
+        n_values = round_up(max(voters.n_templates, voters.n_classes), BLOCK * LANES) + WIDEST_VECTOR
+        voters.handle.work_size = (round_up(voters.width, WIDEST_VECTOR) + n_values) * sizeof(real)
 
     @property
     def handle(self):
@@ -199,8 +209,15 @@ cdef class Voter:
 
     def vote(self, const double[:, ::1] profiles, double[:, :, ::1] votes, real[:, ::1] distances):
         """Fills each flat profile's two votes, and its squared distance to each template."""
+        check_shapes(
+            profiles.shape[0] == votes.shape[0] == distances.shape[0]
+            and profiles.shape[1] == self.voters.width
+            and (votes.shape[1], votes.shape[2]) == (2, self.voters.n_classes)
+            and distances.shape[1] == self.voters.n_templates,
+            "profiles, votes and distances",
+        )
         cdef real[::1] work = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
-        cdef real* scratch = &work[padded(self.voters.width, 16)]
+        cdef real* scratch = &work[round_up(self.voters.width, WIDEST_VECTOR)]
         cdef Py_ssize_t row, template
         with nogil:
             for row in range(profiles.shape[0]):
@@ -218,6 +235,14 @@ cdef class Voter:
         real[::1] nearest,
     ):
         """The templates' vote and the smallest d² for training points, each taken out of its own template."""
+        cdef Py_ssize_t n_rows = points.shape[0]
+        check_shapes(
+            0 < n_rows == own_templates.shape[0] == own_weights.shape[0] == votes.shape[0] == nearest.shape[0]
+            and points.shape[1] >= self.voters.width
+            and votes.shape[1] == self.voters.n_classes
+            and all_below(&own_templates[0], n_rows, self.voters.n_templates),
+            "points, their columns and the votes",
+        )
         cdef real[::1] distances = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
         cdef real[::1] sizes = self.layout["sizes"].copy()
         cdef Py_ssize_t row, own
@@ -228,11 +253,12 @@ cdef class Voter:
                 own = own_templates[row]
                 size = sizes[own]
                 rest = size - own_weights[row]
-                if rest > 1e-4 * size:  # without the row, the mean lies size / rest times as far from it
+                # Without the row, the mean lies size / rest times as far from it.
+                if rest > LEAST_REST * size:
                     distances[own] *= (size / rest) * (size / rest)
                     sizes[own] = rest
                 else:
-                    distances[own] = 1e30
+                    distances[own] = NO_TEMPLATE
                     sizes[own] = 0
                 nearest[row] = smallest(&self.voters, &distances[0])
                 template_vote(&self.voters, &distances[0], &sizes[0], &votes[row, 0])

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from ccce._kernels.cluster import chains
 from ccce._utils.checks import check_choice, check_integer
-from ccce.cluster._points import Indices, Rows, new_seed
+from ccce._utils.random_state import new_seed
+from ccce.cluster._points import Indices, Points
 from ccce.cluster.seeding._farthest import far_pair
 from ccce.cluster.seeding._seed_set import Seeds, draw_by_weight
 from ccce.cluster.seeding._seeder import Seeder
@@ -23,9 +24,9 @@ class _ChainSeeder(Seeder):
         self.n_jobs = n_jobs
 
     @abstractmethod
-    def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening: ...
+    def _open(self, rows: Points, rng: np.random.Generator) -> _Opening: ...
 
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         chain_length = check_integer("chain_length", self.chain_length, high=10**7)
         start, values, share = self._open(rows, rng)
         proposal = chains.Proposal(rows.X, rows.weights, values, share)
@@ -74,7 +75,7 @@ class KMC2(_ChainSeeder):
     def _reads_every_row(self) -> bool:
         return False
 
-    def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening:
+    def _open(self, rows: Points, rng: np.random.Generator) -> _Opening:
         return draw_by_weight(rows, 1, rng), None, 0.0
 
 
@@ -103,7 +104,7 @@ class AFKMC2(_ChainSeeder):
     (5, 2)
     """
 
-    def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening:
+    def _open(self, rows: Points, rng: np.random.Generator) -> _Opening:
         start = draw_by_weight(rows, 1, rng)
         return start, rows.squared_distances(rows.X[start[0]]), 0.5
 
@@ -149,7 +150,7 @@ class FarthestPairMC2(_ChainSeeder):
         super().__init__(chain_length, n_jobs=n_jobs)
         self.proposal = proposal
 
-    def _open(self, rows: Rows, rng: np.random.Generator) -> _Opening:
+    def _open(self, rows: Points, rng: np.random.Generator) -> _Opening:
         reading = check_choice("proposal", self.proposal, ("balanced", "printed"))
         pair = far_pair(rows)
         if len(pair) < 2:

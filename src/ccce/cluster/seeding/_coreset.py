@@ -3,13 +3,13 @@
 import numpy as np
 
 from ccce._kernels.cluster import chains
-from ccce.cluster._points import Indices, Rows
+from ccce.cluster._points import Indices, Points
 from ccce.cluster.seeding._seed_set import draw_by_weight
 
 _ROWS_FOR_MEAN = 256
 
 
-def draw_coreset(rows: Rows, size: int, rng: np.random.Generator) -> tuple[Indices, Rows]:
+def draw_coreset(rows: Points, size: int, rng: np.random.Generator) -> tuple[Indices, Points]:
     """A lightweight coreset (Bachem, Lucic and Krause, KDD 2018): its row numbers, and its rows.
 
     Half of the draws follow the weights, and half weight × squared distance to the mean. Importance weights
@@ -23,4 +23,4 @@ def draw_coreset(rows: Rows, size: int, rng: np.random.Generator) -> tuple[Indic
     drawn, importances = chains.Proposal(rows.X, rows.weights, distances, 0.5).draw(uniforms)
     kept, repeats = np.unique(drawn, return_inverse=True)
     weights = np.bincount(repeats, importances)
-    return kept, Rows(rows.X.take(kept, axis=0), weights / weights.max(), rows.workers)
+    return kept, Points(rows.X.take(kept, axis=0), weights / weights.max(), rows.workers)

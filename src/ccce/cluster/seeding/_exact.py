@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ccce._utils.checks import check_choice, check_integer
-from ccce.cluster._points import Indices, Rows
+from ccce.cluster._points import Indices, Points
 from ccce.cluster.seeding._coreset import draw_coreset
 from ccce.cluster.seeding._farthest import far_pair
 from ccce.cluster.seeding._seed_set import Seeds, draw_by_weight
@@ -14,14 +14,14 @@ from ccce.cluster.seeding._seeder import Seeder
 _MOST_TRIALS = 256
 
 
-def _first_seeds(rows: Rows, start: str, rng: np.random.Generator) -> Indices:
+def _first_seeds(rows: Points, start: str, rng: np.random.Generator) -> Indices:
     if check_choice("start", start, ("random", "farthest_pair")) == "random":
         return draw_by_weight(rows, 1, rng)
     return far_pair(rows)
 
 
 def _kmeans_plus_plus(
-    rows: Rows, n_clusters: int, start: Indices, n_trials: int, rng: np.random.Generator
+    rows: Points, n_clusters: int, start: Indices, n_trials: int, rng: np.random.Generator
 ) -> Seeds:
     seeds = Seeds(rows, n_clusters, start, rng)
     if seeds.complete:
@@ -53,10 +53,10 @@ class RandomRows(Seeder):
     def _reads_every_row(self) -> bool:
         return False
 
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         by_value: dict[bytes, int] = {}
 
-        def draw_more(pool: Rows) -> list[int]:
+        def draw_more(pool: Points) -> list[int]:
             known = len(by_value)
             for row in draw_by_weight(pool, 2 * n_clusters, rng).tolist():
                 # Adding zero gives -0.0 the bytes of 0.0.
@@ -71,7 +71,7 @@ class RandomRows(Seeder):
         seeds = Seeds(rows, n_clusters, first, rng)
         while seeds.can_grow():
             unseen = np.where(seeds.closest() > 0, 1.0 if rows.weights is None else rows.weights, 0.0)
-            for row in draw_more(Rows(rows.X, unseen, rows.workers)):
+            for row in draw_more(Points(rows.X, unseen, rows.workers)):
                 seeds.append(row)
         return seeds.result()
 
@@ -108,7 +108,7 @@ class KMeansPlusPlus(Seeder):
         self.start = start
         self.n_jobs = n_jobs
 
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         n_trials = 2 + int(math.log(n_clusters)) if self.n_trials is None else self.n_trials
         n_trials = check_integer("n_trials", n_trials, high=_MOST_TRIALS)
         return _kmeans_plus_plus(
@@ -147,7 +147,7 @@ class GreedyCoreset(Seeder):
         self.rows_per_cluster = rows_per_cluster
         self.n_jobs = n_jobs
 
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         size = max(1024, check_integer("rows_per_cluster", self.rows_per_cluster) * n_clusters)
         if len(rows.X) <= 1.5 * size:
             start = draw_by_weight(rows, 1, rng)
@@ -190,7 +190,7 @@ class Maximin(Seeder):
         self.start = start
         self.n_jobs = n_jobs
 
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         seeds = Seeds(rows, n_clusters, _first_seeds(rows, self.start, rng), rng)
         closest = seeds.closest()
         if rows.weights is not None:

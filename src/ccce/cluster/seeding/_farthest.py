@@ -5,9 +5,12 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ccce._kernels.cluster import farthest, linkage
+from ccce._kernels.cluster import farthest
+from ccce._kernels.common.distinct_rows import distinct_rows
+from ccce._utils.buffers import for_kernels
 from ccce._utils.threads import Workers, row_blocks
-from ccce.cluster._points import Indices, Matrix, Rows, as_matrix, check_matrix, check_not_tiny
+from ccce.cluster._points import Indices, Matrix, Points
+from ccce.cluster._validation import check_matrix, check_not_tiny
 from ccce.cluster.seeding._seed_set import draw_by_weight
 
 # Both in multiply-adds. The budget is a few hundred passes over the rows, plus a blink.
@@ -19,11 +22,11 @@ _MOST_HOPS = 8
 _ROWS_FOR_MIDDLE = 512
 
 
-class _Search:
+class _PairSearch:
     """Starts from a good pair, then compares only rows whose radii about a middle point could beat it."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = Rows(rows.X, None, rows.workers)
+    def __init__(self, rows: Points) -> None:
+        self.rows = Points(rows.X, None, rows.workers)
         self.best, self.pair = 0.0, (0, 0)
         check_not_tiny(rows.X)
         if rows.weights is None and len(rows.X) * rows.X.size < _TOO_SMALL_TO_PRUNE:
@@ -34,7 +37,7 @@ class _Search:
         order = np.argsort(-radii)
         self.order, self.radii = kept[order], np.sqrt(radii[order])
 
-    def _prune(self, rows: Rows) -> tuple[Indices, NDArray[np.float64]]:
+    def _prune(self, rows: Points) -> tuple[Indices, NDArray[np.float64]]:
         """The rows that may still belong to a longer pair, and their squared radii."""
         X = rows.X
         sample = draw_by_weight(rows, _ROWS_FOR_MIDDLE, np.random.default_rng(0))
@@ -49,7 +52,7 @@ class _Search:
         kept = np.flatnonzero(radii >= self._least_radius(radii))
         if len(kept) > 256:
             # Copies of a row tie, and no bound separates ties.
-            kept = linkage.find_signatures(X.view(np.int32), kept)[0]
+            kept = distinct_rows(X.view(np.int32), kept)[0]
         radii = radii[kept]
         if len(kept) > 256:
             self._hop(kept)
@@ -63,7 +66,7 @@ class _Search:
     def _distances(self, kept: Indices, point: Matrix) -> NDArray[np.float64]:
         if len(kept) > len(self.rows.X) // 8:
             return self.rows.squared_distances(point)[kept]
-        return Rows(self.rows.X.take(kept, axis=0), None, self.rows.workers).squared_distances(point)
+        return Points(self.rows.X.take(kept, axis=0), None, self.rows.workers).squared_distances(point)
 
     def _least_radius(self, squared_radii: NDArray[np.float64]) -> float:
         return max(0.0, self._reach - float(squared_radii.max()) ** 0.5) ** 2
@@ -117,9 +120,9 @@ class _Search:
                 self._offer(*found)
 
 
-def far_pair(rows: Rows) -> Indices:
+def far_pair(rows: Points) -> Indices:
     """The farthest pair of positive weight, or past the work budget a good one. One row if all are equal."""
-    search = _Search(rows)
+    search = _PairSearch(rows)
     if search.work() <= _BUDGET + _BUDGET_PER_VALUE * rows.X.size:
         search.finish()
     return np.array(search.pair if search.best else search.pair[:1], np.intp)
@@ -151,7 +154,7 @@ def farthest_pair(X: ArrayLike, *, n_jobs: int | None = None) -> tuple[int, int]
     (1, 2)
     """
     with Workers(n_jobs) as workers:
-        search = _Search(Rows(as_matrix(check_matrix(X, min_rows=2)), None, workers))
+        search = _PairSearch(Points(for_kernels(check_matrix(X, min_rows=2)), None, workers))
         may_be_long = len(search.order) * search.rows.X.size > _ANNOUNCED_WORK / 4
         if may_be_long and (work := search.work()) > _ANNOUNCED_WORK:
             warnings.warn(

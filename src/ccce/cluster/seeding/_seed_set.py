@@ -4,10 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ccce._kernels.cluster import chains, kmeans_plus_plus, seed_distances
-from ccce.cluster._points import Indices, Matrix, Rows, is_on_disk, new_seed, reject
+from ccce._utils.buffers import is_on_disk
+from ccce._utils.random_state import new_seed
+from ccce.cluster._points import Indices, Matrix, Points
+from ccce.cluster._validation import reject
 
 
-def draw_by_weight(rows: Rows, size: int, rng: np.random.Generator) -> Indices:
+def draw_by_weight(rows: Points, size: int, rng: np.random.Generator) -> Indices:
     return chains.Proposal(rows.X, rows.weights).draw(rng.random(size))[0]
 
 
@@ -19,7 +22,7 @@ def _spare_bytes(X: Matrix) -> int:
 class Seeds:
     """Seeds chosen so far, with each row's squared distance to the nearest, computed when it is needed."""
 
-    def __init__(self, rows: Rows, n_clusters: int, start: ArrayLike, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Points, n_clusters: int, start: ArrayLike, rng: np.random.Generator) -> None:
         start = np.asarray(start)[:n_clusters]
         self.rows = rows
         self.chosen = np.empty(n_clusters, np.intp)
@@ -62,7 +65,7 @@ class Seeds:
     def grow_greedily(self, n_trials: int, rng: np.random.Generator) -> None:
         """Leaves the seeds short if float32 can tell no more rows apart."""
         rows = self.rows
-        steps = kmeans_plus_plus.GreedySeeding(
+        greedy = kmeans_plus_plus.GreedySeeding(
             rows.X,
             rows.weights,
             self.chosen,
@@ -72,8 +75,8 @@ class Seeds:
             _spare_bytes(rows.X),
             new_seed(rng),
         )
-        rows.workers.lead(steps, steps.run)
-        self.state.count = steps.count
+        rows.workers.lead(greedy, greedy.run)
+        self.state.count = greedy.count
 
     def result(self) -> Indices:
         """The seeds, repeated if there were too few distinct rows."""

@@ -7,20 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_integer
+from ccce._utils.random_state import new_seed
 from ccce._utils.threads import Workers
-from ccce.cluster._points import (
-    MOST_CLUSTERS,
-    Indices,
-    Matrix,
-    Rows,
-    as_matrix,
-    check_enough_rows,
-    check_matrix,
-    check_not_tiny,
-    new_seed,
-    scaled_weights,
-)
+from ccce.cluster._points import Indices, Matrix, Points, scaled_weights
+from ccce.cluster._validation import MOST_CLUSTERS, check_enough_rows, check_matrix, check_not_tiny
 
 
 class Seeder(BaseEstimator, ABC):
@@ -54,19 +46,19 @@ class Seeder(BaseEstimator, ABC):
             A new array: float32 for float32 rows, float64 otherwise.
         """
         rows = check_matrix(X)
-        return as_matrix(rows[self.indices(rows, n_clusters, random_state, sample_weight)])
+        return for_kernels(rows[self.indices(rows, n_clusters, random_state, sample_weight)])
 
     def indices(
         self, X: ArrayLike, n_clusters: int, random_state: Any = None, sample_weight: ArrayLike | None = None
     ) -> Indices:
         """The row numbers of the seeds that calling the seeder with these arguments returns."""
-        matrix = as_matrix(check_matrix(X))
+        matrix = for_kernels(check_matrix(X))
         n_clusters = check_integer("n_clusters", n_clusters, high=MOST_CLUSTERS)
         check_enough_rows(len(matrix), n_clusters)
         check_not_tiny(matrix)
         weights, _ = scaled_weights(sample_weight, len(matrix))
         with Workers(self.n_jobs) as workers:
-            rows = Rows(matrix, weights, workers)
+            rows = Points(matrix, weights, workers)
             if not self._reads_every_row():
                 rows.check_finite()
             return self._choose(rows, n_clusters, np.random.default_rng(new_seed(random_state)))
@@ -76,5 +68,5 @@ class Seeder(BaseEstimator, ABC):
         return True
 
     @abstractmethod
-    def _choose(self, rows: Rows, n_clusters: int, rng: np.random.Generator) -> Indices:
+    def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         """Row numbers of the seeds. ``n_clusters`` may exceed the number of rows."""

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_random_state
 
 from ccce._utils.checks import check_integer
 from ccce._utils.progress import progress
+from ccce._utils.random_state import new_small_seed
 from ccce.combine._base import ExplainedCombiner
 from ccce.combine._softmax import SoftmaxRegression, pool_sample, ridge_strength, teaching_rows
-from ccce.combine._statistics import Rows
+from ccce.combine._statistics import LabelledProfiles
 from ccce.combine._training import TrainingSet
 from ccce.combine.soft._votes import Space, fit_forest, fit_templates
 from ccce.serving._pool_sources import soft_sources
@@ -42,7 +42,7 @@ class SoftCCCE(ExplainedCombiner):
         At least one for each class is made. 0 turns their vote off.
     n_trees : int, default=48
         Even, and at most 256. Trees take most of the scoring time; 0 turns their vote off.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
     verbose : bool, default=False
         Show the progress of the fit.
     {shared parameters}
@@ -92,7 +92,7 @@ class SoftCCCE(ExplainedCombiner):
         if n_classes > MAX_VOTED_CLASSES or n_models * n_classes > MAX_TREE_FEATURES:
             n_templates = n_trees = 0
         has_votes = bool(n_templates or n_trees)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        rng = np.random.default_rng(new_small_seed(self.random_state))
         words_per_class = 5 * n_models + 20 if has_votes else 3 * n_models + 8
         rows = pool_sample(data, words_per_class * n_classes, int(rng.integers(2**31)))
         # Rounding keeps the fit the same when the weights' scale changes their last bit.
@@ -140,7 +140,7 @@ def _without_votes(n_models: int, n_classes: int) -> dict[str, Any]:
     }
 
 
-def _fit_pool(data: TrainingSet, rows: Rows, votes: NDArray, has_trees: bool) -> dict[str, Any]:
+def _fit_pool(data: TrainingSet, rows: LabelledProfiles, votes: NDArray, has_trees: bool) -> dict[str, Any]:
     n_models, seen = data.n_models, np.flatnonzero(data.class_rows)
     n_sources = n_models + 3
     # A rare class's probabilities are all small, and the floors must not drown them.

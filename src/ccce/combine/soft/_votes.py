@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.combine import forest
+from ccce._kernels.common.distinct_rows import distinct_rows
+from ccce._utils.buffers import WIDEST_VECTOR, aligned_zeros, round_up
 from ccce._utils.threads import Workers, row_blocks
 from ccce.cluster import consensus, partition_ensemble
 from ccce.cluster.seeding import GreedyCoreset
 from ccce.combine._sampling import draw, sampling_rates
-from ccce.combine._statistics import Rows, group_copies, sums_by_group, uneven
-from ccce.serving._layout import aligned_zeros, build_voter
+from ccce.combine._statistics import LabelledProfiles, sums_by_group, uneven
+from ccce.serving._layout import build_voter
 
 N_PARTITIONS = 6
 TEMPLATE_ROWS = 8192
@@ -28,15 +30,15 @@ BLOCK_VALUES = 1 << 18
 class Space:
     """Training rows as points: square roots of the profiles, with quiet columns scaled up."""
 
-    rows: Rows
+    rows: LabelledProfiles
     scale: NDArray[np.float32]
-    points: NDArray[np.float32]  # padded with zeros to a multiple of 16 columns
+    points: NDArray[np.float32]  # padded with zeros to whole vectors
     units: NDArray[np.int32]  # rows of one unit are left out together
 
     @classmethod
-    def of(cls, rows: Rows) -> "Space":
+    def of(cls, rows: LabelledProfiles) -> "Space":
         n_rows, width = rows.flat.shape
-        points = aligned_zeros((n_rows, width + -width % 16), np.float32)
+        points = aligned_zeros((n_rows, round_up(width, WIDEST_VECTOR)), np.float32)
         np.sqrt(rows.flat, out=points[:, :width], dtype=np.float32)
         everyone = np.zeros(n_rows, np.int32)
         shares = rows.weights / rows.weights.sum()
@@ -49,19 +51,19 @@ class Space:
         return cls(rows, scale[:width].reshape(rows.profiles.shape[1:]), points, _units(points, rows))
 
 
-def _units(points: NDArray, rows: Rows) -> NDArray[np.int32]:
+def _units(points: NDArray, rows: LabelledProfiles) -> NDArray[np.int32]:
     """Copies of a row form one unit, lest they vote for each other.
 
     A common output is no copied row, and each of its rows is a unit: new rows will have it too. It shows in
     having several labels, or in being frequent and made of outputs that other profiles share.
     """
     (n_rows, n_models, n_classes), labels = rows.profiles.shape, rows.labels
-    first, group = group_copies(points.view(np.int32))
+    first, group = distinct_rows(points.view(np.int32))
     common = np.bincount(group) >= max(8, n_rows / 200)
     for model in range(n_models):
         if common.any():
             outputs = np.ascontiguousarray(points[first, model * n_classes : (model + 1) * n_classes])
-            output = group_copies(outputs.view(np.int32))[1]
+            output = distinct_rows(outputs.view(np.int32))[1]
             common &= np.bincount(output)[output] > 1
     common[group[labels != labels[first][group]]] = True
     return np.where(common[group], np.arange(n_rows), first[group]).astype(np.int32)
