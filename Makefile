@@ -10,7 +10,7 @@ SOURCES := pyproject.toml meson.build meson.options $(shell find src -name __pyc
 CYTHON_SOURCES := $(shell find src tests examples benchmarks -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 BENCHMARKS ?= $(shell grep -l __main__ benchmarks/*/*.py)
 
-.PHONY: demo test lint docs sanitize fuzz bench clean
+.PHONY: demo test lint docs sanitize races fuzz bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -31,7 +31,10 @@ docs: $(STAMPS)/ccce $(STAMPS)/test.group $(STAMPS)/docs.group
 	$(RUN) sphinx-build --quiet --fresh-env --fail-on-warning docs docs/_build/html
 
 sanitize: $(STAMPS)/ccce $(STAMPS)/test.group
-	$(RUN) .ci/sanitize $(ARGS)
+	$(RUN) .ci/sanitize address $(ARGS)
+
+races: $(STAMPS)/ccce $(STAMPS)/test.group
+	$(RUN) .ci/sanitize thread $(ARGS)
 
 fuzz: $(STAMPS)/ccce $(STAMPS)/fuzz.group
 	$(RUN) python tests/serving/fuzz_model_file.py build/fuzz -max_total_time=1800 $(ARGS)

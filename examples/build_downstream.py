@@ -10,8 +10,11 @@ from pathlib import Path
 
 import ccce
 
+DOWNSTREAM = Path(__file__).with_name("downstream")
 
-def build_and_import(folder):
+
+def build_and_import(folder, source=DOWNSTREAM):
+    """The package's one module is named after its Cython source."""
     paths = {
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
         # Cython finds an installed wheel's .pxd by itself, but not that of an editable install.
@@ -21,7 +24,7 @@ def build_and_import(folder):
     code = f"import mesonpy; mesonpy.build_wheel({str(folder)!r}, {settings!r})"
     build = subprocess.run(
         [sys.executable, "-c", code],
-        cwd=Path(__file__).with_name("downstream"),
+        cwd=source,
         env=os.environ | paths,
         capture_output=True,
         text=True,
@@ -31,4 +34,4 @@ def build_and_import(folder):
     with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
         wheel.extractall(folder)
     sys.path.append(str(folder))
-    return import_module("ccce_downstream")
+    return import_module(next(source.glob("*.pyx")).stem)

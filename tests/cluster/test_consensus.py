@@ -157,3 +157,22 @@ def test_the_default_linkage_suits_both_spirals_and_overlapping_clusters():
     assert misclassified(arms, ccce.ConsensusClustering(3, random_state=0).fit_predict(spirals)) == 0
     X, y = ccce.datasets.make_gaussian_mixture(800, 8, 5, separation=5, random_state=1)
     assert misclassified(y, ccce.ConsensusClustering(5, random_state=0).fit_predict(X)) < 40
+
+
+@pytest.mark.parametrize("linkage", ["average", "single"])
+@pytest.mark.parametrize("n_labels", [3, 30])
+def test_threads_and_shards_change_no_label(linkage, n_labels, rng, shared_out, monkeypatch):
+    partitions = rng.integers(n_labels, size=(3000, 70)).repeat(2, axis=0)[rng.permutation(6000)]
+    weights = rng.integers(0, 3, 6000)
+
+    def cuts(n_jobs):
+        options = {"linkage": linkage, "sample_weight": weights, "n_jobs": n_jobs}
+        return [consensus(partitions, n_clusters=n_clusters, **options) for n_clusters in (5, 700)]
+
+    monkeypatch.setattr(_consensus, "_SHARD_VISITS", np.inf)
+    whole = cuts(1)
+    monkeypatch.setattr(_consensus, "_SHARD_VISITS", 1)
+    monkeypatch.setattr(_consensus, "_HASHED_VALUES", 50_000)
+    for n_jobs in (1, 2, 8):
+        assert_array_equal(cuts(n_jobs), whole)
+    assert {"Linkage", "_find_signatures"} <= shared_out

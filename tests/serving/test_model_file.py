@@ -1,5 +1,6 @@
 """Model files open whole, or not at all."""
 
+import hashlib
 import json
 import os
 import struct
@@ -9,18 +10,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combine.examples import every_scored, make, profiles
+from combine.examples import make, profiles
 from numpy.testing import assert_allclose
 
 import ccce
+from ccce.serving import _file
 
 P, Y = profiles()
+VERSION_1 = sorted(Path(__file__).with_name("version_1").iterdir(), key=lambda path: path.name)
 
 
-@every_scored
-def test_version_1_files_open_in_every_release(variant, name):
-    """These files stand for what users have saved. Never write them again: add a folder for a new version."""
-    scorer = ccce.load(Path(__file__).parent / "version_1" / f"{name}.ccce")
+def test_the_version_1_files_are_as_they_were_saved():
+    """They stand for what users have, and hold their own answers. For a new version, add a folder."""
+    assert (
+        hashlib.sha256(b"".join(path.read_bytes() for path in VERSION_1)).hexdigest()[:16]
+        == "67c0bc6aad29381e"
+    )
+
+
+@pytest.mark.parametrize("saved", VERSION_1, ids=lambda path: path.stem)
+def test_version_1_files_open_in_every_release(variant, saved):
+    scorer = ccce.load(saved)
     stored = scorer.metadata
     X = np.array(stored["profiles"], float)
     assert scorer.model_names_ == ("net", "boost", "vendor")
@@ -36,7 +46,7 @@ def path(tmp_path):
     return tmp_path / "model.ccce"
 
 
-def rewrite(path, change, version=1):
+def rewrite(path, change, version=_file.VERSION):
     """Edits a file as its documentation describes it, with valid checksums."""
     data = path.read_bytes()
     magic, _, header_bytes = struct.unpack_from("<8sII", data)
@@ -76,9 +86,15 @@ def test_every_truncation_and_flipped_bit_is_caught(path):
 
 
 def test_a_newer_version(path):
-    rewrite(path, lambda *_: None, version=2)
-    with pytest.raises(ValueError, match=r"version is 2.*newer"):
+    rewrite(path, lambda *_: None, version=_file.VERSION + 1)
+    with pytest.raises(ValueError, match=rf"version is {_file.VERSION + 1}.*newer"):
         ccce.load(path)
+
+
+def test_a_later_release_reads_this_ones_files(path, monkeypatch):
+    expected = ccce.load(path).predict_proba(P)
+    monkeypatch.setattr(_file, "VERSION", _file.VERSION + 1)
+    assert (ccce.load(path).predict_proba(P) == expected).all()
 
 
 @pytest.mark.parametrize(

@@ -191,7 +191,8 @@ def test_contributions_add_up_to_the_answer(name, seen):
     X[5, 2] = np.nan
     why = combiner.explain(X)
     assert_allclose(softmax(why.base + why.contributions.sum(axis=1), axis=1), combiner.predict_proba(X))
-    assert why.sources == ("a", "b", "c", "d", "average", "template vote", "tree vote")[: len(why.sources)]
+    others = ("average", "template vote", "tree vote") if name == "soft-ccce" else ()
+    assert why.sources == ("a", "b", "c", "d", *others)
     assert_array_equal(why.contributions[5, 2], 0)
     assert "log-odds" in repr(why)
 
