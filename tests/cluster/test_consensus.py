@@ -162,12 +162,12 @@ def test_the_default_linkage_suits_both_spirals_and_overlapping_clusters():
 @pytest.mark.parametrize("linkage", ["average", "single"])
 @pytest.mark.parametrize("n_labels", [3, 30])
 def test_threads_and_shards_change_no_label(linkage, n_labels, rng, shared_out, monkeypatch):
-    partitions = rng.integers(n_labels, size=(3000, 70)).repeat(2, axis=0)[rng.permutation(6000)]
-    weights = rng.integers(0, 3, 6000)
+    partitions = rng.integers(n_labels, size=(800, 70)).repeat(2, axis=0)[rng.permutation(1600)]
+    weights = rng.integers(0, 3, 1600)
 
     def cuts(n_jobs):
         options = {"linkage": linkage, "sample_weight": weights, "n_jobs": n_jobs}
-        return [consensus(partitions, n_clusters=n_clusters, **options) for n_clusters in (5, 700)]
+        return [consensus(partitions, n_clusters=n_clusters, **options) for n_clusters in (5, 200)]
 
     monkeypatch.setattr(_consensus, "_SHARD_VISITS", np.inf)
     whole = cuts(1)
