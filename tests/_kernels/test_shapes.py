@@ -98,7 +98,9 @@ def test_an_array_that_is_one_short_or_points_outside_is_refused(variant, name):
 
 def test_every_method_has_a_routine_and_every_routine_a_method(variant):
     routines = _kernels.compiled("scoring", "f64", variant).ROUTINES
-    assert routines.keys() - {"packed_sum", "packed_log", "sorted_rank"} == METHODS.keys()
+    assert (
+        routines.keys() - {"packed_sum", "packed_log", "sorted_rank", "unweighted_product"} == METHODS.keys()
+    )
 
 
 @pytest.mark.parametrize("name", ["mean", "median", "knowledge-space", "naive-bayes", "ccce", "soft-ccce"])

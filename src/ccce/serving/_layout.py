@@ -48,7 +48,10 @@ def row_cost(record: Record) -> int:
     return width * (1 if rule.method in ("sum", "product", "min", "max") else 4) + 32
 
 
-def _choose_routine(method: str, n_models: int, n_classes: int) -> str:
+def _choose_routine(rule: Rule, n_models: int, n_classes: int) -> str:
+    method = rule.method
+    if method == "product" and (rule.arrays["weights"] == 1).all():
+        return "unweighted_product"
     if method in ("sum", "log") and n_classes < PACKED_CLASSES <= n_models // 2:
         return f"packed_{method}"
     if method == "rank" and n_classes > MAX_COUNTED_RANKS:
@@ -73,7 +76,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         ),
         "voter": lambda: build_voter(arrays) if len(arrays["roots"]) or len(arrays["templates"]) else None,
     }
-    routine = _choose_routine(rule.method, n_models, n_classes)
+    routine = _choose_routine(rule, n_models, n_classes)
     *_, needed = scoring.ROUTINES[routine]
     return {name: builders[name]() if name in builders else arrays[name] for name in needed} | {
         "routine": routine,
@@ -82,7 +85,6 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "n_models": n_models,
         "n_classes": n_classes,
         "n_templates": len(arrays.get("templates", ())),
-        "unweighted": bool((arrays["weights"] == 1).all()),
         "sharpness": arrays.get("sharpness", 1),
         "interaction": arrays.get("interaction", 0),
         "log_floor": LOG_FLOOR,

@@ -5,11 +5,12 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 cdef enum:
     EMPTY_SLOT = -1
+    FEWEST_SLOTS = 256  # with few keys, room is free, and each collision is a mispredicted branch
 
 
 cdef inline Py_ssize_t count_slots(Py_ssize_t n_keys) noexcept nogil:
     """A power of two that keeps the table at most two thirds full, where linear probing is still short."""
-    cdef Py_ssize_t n_slots = 1
+    cdef Py_ssize_t n_slots = FEWEST_SLOTS
     while n_slots <= 3 * n_keys // 2:
         n_slots *= 2
     return n_slots

@@ -20,7 +20,7 @@ from ccce._kernels.serving.rule cimport (
 from ccce._kernels.serving.soft_rule cimport soft_row
 from ccce._kernels.serving.template_rules cimport log_beliefs, nearest_rows, place_by_class, similarities
 
-ctypedef void (*ScoreGroup)(const Rule* rule, RowGroup group) noexcept nogil
+ctypedef void (*ScoreGroup)(const Rule* rule, const RowGroup* group) noexcept nogil
 ctypedef void (*ScoreRow)(
     const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil
@@ -33,7 +33,8 @@ cdef inline dict list_routines():
         "packed_sum": routine(score_packed_sum, RAW_SCORES, "value_weights bias"),
         "log": routine(score_log, LINKED_SCORES, "weights bias"),
         "packed_log": routine(score_packed_log, LINKED_SCORES, "value_weights bias"),
-        "product": routine(score_product, RAW_SCORES, "weights bias"),
+        "product": routine(score_log, RAW_SCORES, "weights bias", product_supports),
+        "unweighted_product": routine(score_product, RAW_SCORES, "weights", product_supports),
         "vote": routine(score_vote, RAW_SCORES, "weights bias"),
         "rank": routine(score_rank, RAW_SCORES, "weights bias"),
         "sorted_rank": routine(score_sorted_rank, RAW_SCORES, "weights bias class_network"),
@@ -51,8 +52,8 @@ cdef inline dict list_routines():
     }
 
 
-cdef inline tuple routine(ScoreGroup function, Supports supports, str arrays):
-    return <size_t>function, supports, arrays.split()
+cdef inline tuple routine(ScoreGroup function, Supports supports, str arrays, ScoreGroup for_supports=NULL):
+    return <size_t>function, <size_t>(for_supports or function), supports, arrays.split()
 
 
 cdef inline Py_ssize_t rule_work(const Rule* rule, Py_ssize_t n_rows) noexcept nogil:
@@ -63,91 +64,92 @@ cdef inline Py_ssize_t rule_work(const Rule* rule, Py_ssize_t n_rows) noexcept n
     return max(for_sorting, for_templates, 3 * rule.stride + for_votes)
 
 
-cdef inline void each_row(const Rule* rule, RowGroup group, ScoreRow function) noexcept nogil:
-    cdef Py_ssize_t row, width = rule.n_models * rule.n_classes
+cdef inline void each_row(const Rule* rule, const RowGroup* group, ScoreRow function) noexcept nogil:
+    cdef Py_ssize_t row, width = rule.n_models * rule.n_classes, stride = rule.stride
+    cdef const double* profiles = group.profiles
+    cdef double* scores = group.scores
     for row in range(group.n_rows):
-        function(rule, group.profiles + row * width, group.scores + row * rule.stride, group.work)
+        function(rule, profiles + row * width, scores + row * stride, group.work)
 
 
-cdef inline void score_sum(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_sum(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, sum_row)
 
 
-cdef inline void score_packed_sum(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_packed_sum(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, packed_sum_row)
 
 
-cdef inline void score_log(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_log(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, log_row)
 
 
-cdef inline void score_packed_log(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_packed_log(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, packed_log_row)
 
 
-cdef inline void score_product(const Rule* rule, RowGroup group) noexcept nogil:
-    if group.output == SUPPORTS:
-        each_row(rule, group, raw_product_row)
-    elif rule.unweighted:
-        each_row(rule, group, product_row)
-    else:
-        each_row(rule, group, log_row)
+cdef inline void score_product(const Rule* rule, const RowGroup* group) noexcept nogil:
+    each_row(rule, group, product_row)
 
 
-cdef inline void score_vote(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void product_supports(const Rule* rule, const RowGroup* group) noexcept nogil:
+    each_row(rule, group, raw_product_row)
+
+
+cdef inline void score_vote(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, vote_row)
 
 
-cdef inline void score_rank(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_rank(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, counted_ranks_row)
 
 
-cdef inline void score_sorted_rank(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_sorted_rank(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, sorted_ranks_row)
 
 
-cdef inline void score_min(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_min(const Rule* rule, const RowGroup* group) noexcept nogil:
     extreme_rows(rule, False, group)
 
 
-cdef inline void score_max(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_max(const Rule* rule, const RowGroup* group) noexcept nogil:
     extreme_rows(rule, True, group)
 
 
-cdef inline void score_median(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_median(const Rule* rule, const RowGroup* group) noexcept nogil:
     sorted_rows(rule, MEDIAN, group)
 
 
-cdef inline void score_sugeno(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_sugeno(const Rule* rule, const RowGroup* group) noexcept nogil:
     sorted_rows(rule, SUGENO, group)
 
 
-cdef inline void score_choquet(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_choquet(const Rule* rule, const RowGroup* group) noexcept nogil:
     sorted_rows(rule, CHOQUET, group)
 
 
-cdef inline void score_naive_bayes(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_naive_bayes(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, naive_bayes_row)
 
 
-cdef inline void score_cells(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_cells(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, cell_row)
 
 
-cdef inline void score_similarity(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_similarity(const Rule* rule, const RowGroup* group) noexcept nogil:
     similarities(rule, group.profiles, group.n_rows, group.work)
     place_by_class(rule, group.work, group.n_rows, 0 if group.output == SUPPORTS else -INFINITY, group.scores)
 
 
-cdef inline void score_dempster_shafer(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_dempster_shafer(const Rule* rule, const RowGroup* group) noexcept nogil:
     cdef Py_ssize_t size = round_up(group.n_rows, ROW_TILE) * rule.template_stride
     log_beliefs(rule, group.profiles, group.n_rows, group.work, group.work + size, group.work + 2 * size)
     place_by_class(rule, group.work, group.n_rows, -INFINITY, group.scores)
 
 
-cdef inline void score_nearest(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_nearest(const Rule* rule, const RowGroup* group) noexcept nogil:
     nearest_rows(rule, group.profiles, group.n_rows, group.scores, group.work)
 
 
-cdef inline void score_soft(const Rule* rule, RowGroup group) noexcept nogil:
+cdef inline void score_soft(const Rule* rule, const RowGroup* group) noexcept nogil:
     each_row(rule, group, soft_row)

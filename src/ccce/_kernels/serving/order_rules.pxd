@@ -1,5 +1,7 @@
 # Rules on the order of the models' supports, with classes in lanes.
 
+from libc.stdint cimport int32_t
+
 from ccce._kernels.common.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, vmin, where_less
 from ccce._kernels.common.vector_math cimport vectors
 from ccce._kernels.serving.rule cimport RowGroup, Rule
@@ -16,10 +18,11 @@ cdef enum:
 cdef inline void sort_lanes(const Rule* rule, vec* keys, vec* payload) noexcept nogil:
     """Sorts each lane upwards with the rule's sorting network. `payload` may be NULL."""
     cdef Py_ssize_t step, low, high
+    cdef const int32_t* comparators = rule.comparators  # or it is read again after each vector store
     cdef vec a, b, with_a, with_b
     for step in range(rule.n_comparators):
-        low = rule.comparators[2 * step]
-        high = rule.comparators[2 * step + 1]
+        low = comparators[2 * step]
+        high = comparators[2 * step + 1]
         a = keys[low]
         b = keys[high]
         keys[low] = vmin(a, b)
@@ -31,18 +34,19 @@ cdef inline void sort_lanes(const Rule* rule, vec* keys, vec* payload) noexcept 
             payload[high] = where_less(b, a, with_a, with_b)
 
 
-cdef inline void extreme_rows(const Rule* rule, bint highest, RowGroup group) noexcept nogil:
+cdef inline void extreme_rows(const Rule* rule, bint highest, const RowGroup* group) noexcept nogil:
     cdef Py_ssize_t row, v, model, n_classes = rule.n_classes, n_models = rule.n_models
     cdef const double* profile
+    cdef double* scores
     cdef vec extreme, supports
     for row in range(group.n_rows):
-        profile = group.profiles + row * n_models * n_classes
+        profile, scores = group.profiles + row * n_models * n_classes, group.scores + row * rule.stride
         for v in range(vectors(n_classes)):
             extreme = load(profile + v * LANES)
             for model in range(1, n_models):
                 supports = load(profile + model * n_classes + v * LANES)
                 extreme = vmax(extreme, supports) if highest else vmin(extreme, supports)
-            store(group.scores + row * rule.stride + v * LANES, extreme)
+            store(scores + v * LANES, extreme)
 
 
 cdef inline vec fuzzy_integral(
@@ -71,8 +75,9 @@ cdef inline vec of_sorted(const Rule* rule, Statistic statistic, vec* supports) 
     return (supports[(rule.n_models - 1) // 2] + supports[rule.n_models // 2]) * splat(0.5)
 
 
-cdef inline void sorted_rows(const Rule* rule, Statistic statistic, RowGroup group) noexcept nogil:
+cdef inline void sorted_rows(const Rule* rule, Statistic statistic, const RowGroup* group) noexcept nogil:
     cdef vec* work = <vec*>group.work
+    cdef const double* profiles = group.profiles
     cdef Py_ssize_t row = 0, v, model, place, n_packed, n_classes = rule.n_classes, n_models = rule.n_models
     # Where the sort is long, rows of few classes share a vector.
     cdef Py_ssize_t sharing = max(1, LANES // n_classes) if n_models > MOST_UNSHARED_MODELS else 1
@@ -85,7 +90,7 @@ cdef inline void sorted_rows(const Rule* rule, Statistic statistic, RowGroup gro
         n_packed = min(sharing, group.n_rows - row)
         for v in range(vectors(n_classes)):
             for model in range(n_models):
-                supports = group.profiles + (row * n_models + model) * n_classes + v * LANES
+                supports = profiles + (row * n_models + model) * n_classes + v * LANES
                 work[model] = load(supports)
                 for place in range(1, n_packed):
                     supports += (n_models - 1) * n_classes

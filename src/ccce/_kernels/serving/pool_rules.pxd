@@ -3,7 +3,6 @@
 from libc.math cimport pow
 
 from ccce._kernels.common.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, where_less
-from ccce._kernels.common.sizes cimport ceil_div
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, vectors, vlog
 from ccce._kernels.serving.order_rules cimport sort_lanes
 from ccce._kernels.serving.rule cimport Rule
@@ -89,15 +88,18 @@ cdef inline void product_row(
     const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil:
     """The unweighted product or, ahead of a softmax, its log, which takes one log for many factors."""
-    cdef Py_ssize_t v, model, run, n_classes = rule.n_classes, n_models = rule.n_models
+    cdef Py_ssize_t v, n_left, _factor, n_classes = rule.n_classes
+    cdef const double* supports
     cdef vec product, result
     for v in range(vectors(n_classes)):
-        result = splat(0)
-        for run in range(ceil_div(n_models, SAFE_FACTORS)):
+        result, supports, n_left = splat(0), profile + v * LANES, rule.n_models
+        while n_left > 0:
             product = splat(1)
-            for model in range(run * SAFE_FACTORS, min((run + 1) * SAFE_FACTORS, n_models)):
-                product = product * floored(rule, profile + model * n_classes + v * LANES)
+            for _factor in range(min(n_left, <Py_ssize_t>SAFE_FACTORS)):
+                product = product * floored(rule, supports)
+                supports += n_classes
             result = result + (vlog(product) if rule.softmax else product)
+            n_left -= SAFE_FACTORS
         store(scores + v * LANES, result)
 
 
@@ -110,7 +112,7 @@ cdef inline void raw_product_row(
         scores[j] = 1
         for model in range(rule.n_models):
             support = profile[model * rule.n_classes + j]
-            scores[j] *= support if rule.unweighted else pow(support, rule.weights[model])
+            scores[j] *= support if rule.weights[model] == 1 else pow(support, rule.weights[model])
 
 
 cdef inline void vote_row(

@@ -68,7 +68,11 @@ cdef inline void answer(
     const Rule* rule, const double* profiles, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job,
     double* scores,
 ) noexcept nogil:
-    rule.score(rule, RowGroup(profiles, n_rows, job.output, scores, scores + n_rows * rule.stride))
+    cdef RowGroup group = RowGroup(profiles, n_rows, job.output, scores, scores + n_rows * rule.stride)
+    if job.output == SUPPORTS:
+        rule.score_for_supports(rule, &group)
+    else:
+        rule.score(rule, &group)
     link(rule, job.output, n_rows, <vec*>scores)
     write(rule, scores, first_row, n_rows, job)
 

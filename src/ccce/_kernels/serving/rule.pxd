@@ -29,11 +29,11 @@ cdef struct RowGroup:
     double* work  # `rule_work` doubles, aligned for vectors
 
 cdef struct Rule:
-    void (*score)(const Rule* rule, RowGroup group) noexcept nogil
+    void (*score)(const Rule* rule, const RowGroup* group) noexcept nogil
+    void (*score_for_supports)(const Rule* rule, const RowGroup* group) noexcept nogil
     Supports supports
     Similarity similarity
     bint softmax
-    bint unweighted
     Py_ssize_t n_models
     Py_ssize_t n_classes
     Py_ssize_t stride  # the classes, padded to whole vectors

@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-ROUTINES: dict[str, tuple[int, int, list[str]]]
+ROUTINES: dict[str, tuple[int, int, int, list[str]]]
 OUTPUTS: dict[str, int]
 SIMILARITIES: dict[str, int]
 lanes: int

@@ -34,15 +34,14 @@ lanes = LANES
 
 
 cdef int read_rule(dict layout, Rule* rule) except -1:
-    function, rule.supports, arrays = ROUTINES[layout["routine"]]
-    rule.score = <ScoreGroup><size_t>function
+    function, for_supports, rule.supports, arrays = ROUTINES[layout["routine"]]
+    rule.score, rule.score_for_supports = <ScoreGroup><size_t>function, <ScoreGroup><size_t>for_supports
     rule.similarity = SIMILARITIES[layout["similarity"]]
     rule.n_models, rule.n_classes = layout["n_models"], layout["n_classes"]
     check_shapes(min(rule.n_models, rule.n_classes) > 0, "models and classes")
     rule.stride = round_up(rule.n_classes, LANES)
-    rule.unweighted = layout["unweighted"]
     # The softmax of summed logs is a normalised product, where that cannot underflow.
-    skips_logs = rule.score == score_product and rule.unweighted and rule.n_models <= SAFE_FACTORS
+    skips_logs = rule.score == score_product and rule.n_models <= SAFE_FACTORS
     rule.softmax = layout["link"] == "softmax" and not skips_logs
     rule.log_floor, rule.sharpness = layout["log_floor"], layout["sharpness"]
     rule.interaction = layout["interaction"]
