@@ -37,6 +37,30 @@ def score_each(scorer, const floating[:, :, ::1] profiles):
     return answers
 
 
+def score_raw(scorer, const floating[:, ::1] outputs):
+    """Class probabilities from logits, scores or class indices.
+
+    Each row holds every model's values in turn.
+    """
+    cdef const capi.Model* model = capi.borrow(scorer)
+    cdef int status = capi.OK
+    if outputs.shape[1] != capi.n_outputs(model):
+        widths = [capi.output_width(model, index) for index in range(capi.n_models(model))]
+        raise ValueError(f"The models give {widths} values a row.")
+    answers = np.empty((len(outputs), capi.n_classes(model)), np.float32 if floating is float else np.float64)
+    cdef floating[:, ::1] out = answers
+    cdef unsigned char[::1] work = np.empty(capi.work_size(model), np.uint8)
+
+    with nogil:
+        if floating is float:
+            status = capi.predict_proba_raw_f32(model, &outputs[0, 0], outputs.shape[0], &out[0, 0], &work[0])
+        else:
+            status = capi.predict_proba_raw_f64(model, &outputs[0, 0], outputs.shape[0], &out[0, 0], &work[0])
+    if status != capi.OK:
+        raise ValueError(f"A row has {CAUSES[status]}.")
+    return answers
+
+
 def nearest(const floating[:, ::1] rows, const floating[:, ::1] centres, Py_ssize_t batch=4096):
     """Each row's nearest centre and its squared distance, `batch` rows at a time."""
     cdef Py_ssize_t n_rows = rows.shape[0], n_centres = centres.shape[0], n_features = centres.shape[1]

@@ -11,7 +11,7 @@ ctypedef void Model
 cdef enum Status:
     OK = 0
     ABSENT_MODEL = 1  # NaN in more models than the combiner has a fallback for
-    BAD_VALUE = 2  # a support outside [0, 1], or a coordinate that is not finite or whose square overflows
+    BAD_VALUE = 2  # a support outside [0, 1], a label that is no class, or a coordinate that is not usable
     BAD_ARGUMENT = 3  # a NULL pointer or an impossible size
 
 cdef const Model* borrow(object scorer) except NULL
@@ -19,6 +19,7 @@ cdef Py_ssize_t n_models(const Model* model) noexcept nogil
 cdef Py_ssize_t n_classes(const Model* model) noexcept nogil
 cdef size_t work_size(const Model* model) noexcept nogil
 
+# A profile holds probabilities, whatever kinds the combiner was fitted with.
 # profile: (n_models, n_classes); out: (n_classes,)
 cdef int predict_proba_one_f64(
     const Model* model, const double* profile, double* out, void* work
@@ -33,6 +34,18 @@ cdef int predict_proba_f64(
 ) noexcept nogil
 cdef int predict_proba_f32(
     const Model* model, const float* profiles, Py_ssize_t n_rows, float* out, void* work
+) noexcept nogil
+
+# Raw outputs, of the kinds that the combiner was fitted with. A row holds each model's `output_width` values
+# in turn, `n_outputs` in all. A label is given as its class's index, and NaN marks an absent model. outputs:
+# (n_rows, n_outputs); out: (n_rows, n_classes). `output_width` is 0 for an index that is no model's.
+cdef Py_ssize_t n_outputs(const Model* model) noexcept nogil
+cdef Py_ssize_t output_width(const Model* model, Py_ssize_t index) noexcept nogil
+cdef int predict_proba_raw_f64(
+    const Model* model, const double* outputs, Py_ssize_t n_rows, double* out, void* work
+) noexcept nogil
+cdef int predict_proba_raw_f32(
+    const Model* model, const float* outputs, Py_ssize_t n_rows, float* out, void* work
 ) noexcept nogil
 
 # rows: (n_rows, n_features); centres: (n_centres, n_features); labels and squared_distances: (n_rows,).

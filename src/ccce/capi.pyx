@@ -2,7 +2,8 @@
 
 from libc.stdint cimport INT32_MAX, int32_t
 
-from ccce._kernels.serving.handle cimport PROBABILITIES, Handle, Job
+from ccce._kernels.serving cimport raw_outputs
+from ccce._kernels.serving.handle cimport MODEL_OUTPUTS, PROBABILITIES, PROFILES, Form, Handle, Job
 
 from ccce import _kernels
 from ccce.serving import Scorer
@@ -39,38 +40,60 @@ cdef size_t work_size(const Model* model) noexcept nogil:
 
 
 cdef int score(
-    const Model* model, const void* profiles, bint single, Py_ssize_t n_rows, void* out, void* work
+    const Model* model, const void* profiles, Form form, bint single, Py_ssize_t n_rows, void* out, void* work
 ) noexcept nogil:
     cdef const Handle* handle = <const Handle*>model
     cdef Job job
     if model == NULL or n_rows < 0 or (n_rows > 0 and (profiles == NULL or out == NULL or work == NULL)):
         return BAD_ARGUMENT
-    job = Job(profiles, single, n_rows, PROBABILITIES, out, single, 0)
+    job = Job(profiles, form, single, n_rows, PROBABILITIES, out, single, 0)
     return handle.score(handle, &job, work)
 
 
 cdef int predict_proba_one_f64(
     const Model* model, const double* profile, double* out, void* work
 ) noexcept nogil:
-    return score(model, profile, False, 1, out, work)
+    return score(model, profile, PROFILES, False, 1, out, work)
 
 
 cdef int predict_proba_one_f32(
     const Model* model, const float* profile, float* out, void* work
 ) noexcept nogil:
-    return score(model, profile, True, 1, out, work)
+    return score(model, profile, PROFILES, True, 1, out, work)
 
 
 cdef int predict_proba_f64(
     const Model* model, const double* profiles, Py_ssize_t n_rows, double* out, void* work
 ) noexcept nogil:
-    return score(model, profiles, False, n_rows, out, work)
+    return score(model, profiles, PROFILES, False, n_rows, out, work)
 
 
 cdef int predict_proba_f32(
     const Model* model, const float* profiles, Py_ssize_t n_rows, float* out, void* work
 ) noexcept nogil:
-    return score(model, profiles, True, n_rows, out, work)
+    return score(model, profiles, PROFILES, True, n_rows, out, work)
+
+
+cdef Py_ssize_t n_outputs(const Model* model) noexcept nogil:
+    return (<const Handle*>model).n_outputs if model != NULL else 0
+
+
+cdef Py_ssize_t output_width(const Model* model, Py_ssize_t index) noexcept nogil:
+    if not 0 <= index < n_models(model):
+        return 0
+    return raw_outputs.output_width((<const Handle*>model).conversions, index)
+
+
+cdef int predict_proba_raw_f64(
+    const Model* model, const double* outputs, Py_ssize_t n_rows, double* out, void* work
+) noexcept nogil:
+    return score(model, outputs, MODEL_OUTPUTS, False, n_rows, out, work)
+
+
+cdef int predict_proba_raw_f32(
+    const Model* model, const float* outputs, Py_ssize_t n_rows, float* out, void* work
+) noexcept nogil:
+    return score(model, outputs, MODEL_OUTPUTS, True, n_rows, out, work)
 
 
 cdef size_t nearest_work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:

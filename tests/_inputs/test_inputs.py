@@ -144,7 +144,7 @@ def test_a_model_cannot_veto_a_class_it_does_not_know(rule):
         "B": pd.DataFrame({"a": [0.9], "c": [0.1]}),
     }
     assert_allclose(stack_outputs(outputs)[0, 1], [0.18, 0.8, 0.02])
-    assert ccce.FixedRule(rule).fit(outputs, ["a"]).predict(outputs) == ["b"]
+    assert ccce.FixedRule(rule, classes=list("abc")).fit(outputs, ["a"]).predict(outputs) == ["b"]
 
 
 def test_integer_and_string_classes_do_not_mix():
@@ -155,7 +155,7 @@ def test_integer_and_string_classes_do_not_mix():
 
 def test_headers_that_are_no_labels():
     with pytest.raises(ValueError, match=r"'a'.*p_0"):
-        ccce.FixedRule().fit(each(lambda output: pd.DataFrame(output).add_prefix("p_")), Y)
+        ccce.FixedRule().fit(each(lambda output: pd.DataFrame(output).add_prefix("p_")), Y + 1)
 
 
 def test_rows_are_never_joined_against_their_index():

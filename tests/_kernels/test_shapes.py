@@ -5,6 +5,7 @@ import pytest
 from combine.examples import make, profiles
 
 from ccce import _kernels
+from ccce._inputs.reading import Reading, build_converter
 from ccce._kernels.cluster import (
     chains,
     farthest,
@@ -49,6 +50,8 @@ def calls():
         "distinct_rows": (distinct_rows, [labels[:, None], rows], [(1, 0)]),
         "add_by_group": (statistics.add_by_group, [X, labels, w, centres], []),
         "cast_votes": (statistics.cast_votes, [X, labels], [(0, 1)]),
+        "count_votes": (statistics.count_votes, [i32(N, D), labels, w, np.ones((D, K, K))], []),
+        "convert": (build_converter(Reading.of_probabilities(D), K).convert, [np.ones((N, D, K))], [(0, 0)]),
         "own_and_total": (statistics.own_and_total, [np.ones((N, D, K)), labels, np.ones((D, 1, 2, N))], []),
         "log_losses": (
             bag_loss.log_losses,
@@ -107,11 +110,12 @@ def test_every_method_has_a_routine_and_every_routine_a_method(variant):
 def test_an_incomplete_layout_is_refused(variant, name):
     scoring = _kernels.compiled("scoring", "f64", variant)
     (layout,) = make(name).fit(*profiles()).scorer()._engine.layouts
+    others = build_converter(Reading.of_probabilities(4), 3), {}, "raw", 1, 0
     with pytest.raises(KeyError, match="forgotten"):
-        scoring.Engine([layout | {"routine": "forgotten"}], 1, 0)
+        scoring.Engine([layout | {"routine": "forgotten"}], *others)
     for array in scoring.ROUTINES[layout["routine"]][-1]:
         with pytest.raises(KeyError, match=array):
-            scoring.Engine([{key: value for key, value in layout.items() if key != array}], 1, 0)
+            scoring.Engine([{key: value for key, value in layout.items() if key != array}], *others)
         if array != "voter":
             with pytest.raises(ValueError, match=array):
-                scoring.Engine([layout | {array: layout[array].astype(np.float16)}], 1, 0)
+                scoring.Engine([layout | {array: layout[array].astype(np.float16)}], *others)

@@ -11,7 +11,8 @@ def normalise(supports):
 
 
 def votes(P):
-    return np.eye(P.shape[2])[P.argmax(axis=2)]
+    tied = P.max(axis=2, keepdims=True) == P
+    return tied / tied.sum(axis=2, keepdims=True)
 
 
 def log_product(P, weights):
@@ -24,7 +25,7 @@ def borda(P, weights):
 
 def fitted_vote(P_fit, y, P):
     n_classes = P.shape[2]
-    accuracy = ((P_fit.argmax(axis=2) == y[:, None]).sum(axis=0) + 1) / (len(y) + 2)
+    accuracy = (votes(P_fit)[np.arange(len(y)), :, y].sum(axis=0) + 1) / (len(y) + 2)
     weights = np.log(accuracy * (n_classes - 1) / (1 - accuracy))
     return np.einsum("nmc,m->nc", votes(P), weights) + np.log(np.bincount(y) / len(y))
 
@@ -32,12 +33,13 @@ def fitted_vote(P_fit, y, P):
 def naive_bayes(P_fit, y, P):
     n_classes, sizes = P.shape[2], np.bincount(y)
     counts = np.einsum("nj,nms->mjs", np.eye(n_classes)[y], votes(P_fit))
-    logs = np.log((counts + 1 / n_classes) / (sizes[:, None] + 1))
-    return softmax(np.log(sizes / len(y)) + np.einsum("nms,mjs->nj", votes(P), logs), axis=1)
+    chances = np.einsum("nms,mjs->nmj", votes(P) > 0, (counts + 1 / n_classes) / (sizes[:, None] + 1))
+    return softmax(np.log(sizes / len(y)) + np.log(chances).sum(axis=1), axis=1)
 
 
 def knowledge_space_counts(P_fit, y, P):
-    same_cell = (P.argmax(axis=2)[:, None] == P_fit.argmax(axis=2)).all(axis=2)
+    cells, fitted = (np.where(votes(X).max(axis=2) < 1, -1, X.argmax(axis=2)) for X in (P, P_fit))
+    same_cell = (cells[:, None] == fitted).all(axis=2)
     counts = same_cell @ np.eye(P.shape[2])[y]
     return np.where(same_cell.any(axis=1, keepdims=True), counts, votes(P).sum(axis=1))
 
@@ -97,3 +99,9 @@ def soft(P, arrays):
     return softmax(
         arrays["bias"] + logits + np.einsum("s,nsc->nc", arrays["linear_weights"], sources), axis=1
     )
+
+
+def mapped_scores(scores, knots, rises, bias):
+    """Probabilities from a lone score a row, or from one for each class."""
+    logits = np.interp(scores, knots, np.append(0, rises.cumsum()))
+    return softmax((np.stack([0 * logits, logits], axis=1) if scores.ndim == 1 else logits) + bias, axis=1)

@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import ccce
-from ccce.combine import _training
+from ccce._inputs import labels
+from ccce.combine import _training_input
 
 P, Y = profiles()
 NEW, NEW_Y = profiles(seed=1)
@@ -130,7 +131,7 @@ def test_a_fallback_is_a_combiner_fitted_without_that_model(name):
 def test_blocks_and_threads_change_nothing(name, monkeypatch):
     X, y = profiles(500)
     whole = make(name).fit(X, y).predict_proba(NEW)
-    monkeypatch.setattr(_training, "BLOCK_VALUES", 1000)
+    monkeypatch.setattr(_training_input, "BLOCK_VALUES", 1000)
     answers = [make(name, n_jobs=n_jobs).fit(X, y).predict_proba(NEW) for n_jobs in (1, 2, 8)]
     assert_allclose(answers[0], whole, atol=1e-7)
     assert_array_equal(answers[0], answers[1])
@@ -197,3 +198,16 @@ def test_totals_are_kept_in_float64():
     X = np.array([[[0, 1]]] + [[[1, 0]]] * 1001, np.float32)
     templates = ccce.DecisionTemplates().fit(X, [0] * 1001 + [1], np.float32([2**24] + [1] * 1001))
     assert templates.templates_[0, 0, 0] == pytest.approx(1000 / (2**24 + 1000), rel=1e-12)
+
+
+def test_labels_are_copied_before_they_are_checked(monkeypatch):
+    """As if another thread wrote to them just after the check."""
+    y, positions = Y.astype(np.int32), labels.positions
+
+    def check_and_change(*arguments):
+        y[:] = 10**9
+        return positions(*arguments)
+
+    expected = ccce.DecisionTemplates().fit(P, Y).templates_
+    monkeypatch.setattr(labels, "positions", check_and_change)
+    assert_array_equal(ccce.DecisionTemplates().fit(P, y).templates_, expected)

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ccce
-from ccce.combine import _ccce, _training
+from ccce.combine import _ccce, _training_input
 from ccce.serving import _scorer
 
 P, Y = profiles(300)
@@ -77,7 +77,7 @@ def test_templates_from_a_sample_count_all_rows(monkeypatch):
 def test_a_memory_map_is_never_copied_whole(tmp_path, form, monkeypatch):
     monkeypatch.setattr(_ccce, "LAZY_SAMPLE_VALUES", 1000)
     monkeypatch.setattr(_ccce, "CROSS_VALIDATION_ROWS", 1000)
-    monkeypatch.setattr(_training, "BLOCK_VALUES", 1 << 16)
+    monkeypatch.setattr(_training_input, "BLOCK_VALUES", 1 << 16)
     monkeypatch.setattr(_scorer, "BLOCK_COST", 1 << 19)
     X, y = profiles(1000, 60, 2)
     X = (X[:, :, 1] if form == "scores" else X).astype(np.float16 if form == "float16" else np.float32)

@@ -1,5 +1,6 @@
 """The classical combiners against their definitions, on each CPU variant."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_kernels_equal_their_oracles(variant, n_models, n_classes, n_rows, coars
     check(pool, lambda: softmax(oracles.log_product(P, pool.weights_) + pool.bias_, axis=1))
     for kind in ("sugeno", "choquet"):
         for fuzzy in ccce.FuzzyIntegral(kind), ccce.FuzzyIntegral(kind, density_sum=None):
-            check(fuzzy, lambda f=fuzzy: oracles.fuzzy_integral(P, f.densities_, f.lambda_, f.kind))
+            check(fuzzy, lambda f=fuzzy: oracles.fuzzy_integral(P, f.densities_, f.lambda_, f.integral))
     means = oracles.class_means(P_fit, y)
     for name in ("euclidean", "N", "S2", "S3"):
         templates = ccce.DecisionTemplates(name)
@@ -169,3 +170,39 @@ def test_sorting_networks_sort(rng):
         for pair in sorting_network(size):
             keys[pair] = np.sort(keys[pair], axis=0)
         assert_array_equal(keys, expected)
+
+
+HARD_VOTES = ["vote", "fitted-vote", "naive-bayes", "knowledge-space"]
+
+
+@pytest.mark.parametrize("name", HARD_VOTES)
+@pytest.mark.parametrize("sure_of", [0, 1])
+def test_models_that_cannot_tell_leave_it_to_one_that_can(variant, name, sure_of):
+    row = np.array([[[0.5, 0.5]] * 3 + [np.eye(2)[sure_of]]])
+    assert make(name).fit(*profiles(n_classes=2)).predict(row) == sure_of
+
+
+@pytest.mark.parametrize("name", [*HARD_VOTES, "sugeno", "borda", "greedy"])
+@pytest.mark.parametrize("n_classes", [2, 3, 9])
+def test_ties_favour_no_class(name, n_classes):
+    P, y = profiles(300, 4, n_classes, coarse=True)
+    options = {"loss": "error"} if name == "greedy" else {}
+    mirrored = make(name, **options).fit(P[:, :, ::-1], n_classes - 1 - y).predict_proba(P[:, :, ::-1])
+    assert_allclose(mirrored[:, ::-1], make(name, **options).fit(P, y).predict_proba(P), atol=1e-9)
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_naive_bayes_over_many_classes_holds_its_table_once(tmp_path):
+    P, y, table_bytes = np.eye(1500, dtype=np.float32)[:, None], np.arange(1500), 8 * 1500**2
+    bayes = ccce.NaiveBayes()
+    assert peak_bytes(lambda: bayes.fit(P, y)) < 1.1 * table_bytes
+    assert peak_bytes(lambda: bayes.save(tmp_path / "model")) < 0.1 * table_bytes
+    assert peak_bytes(lambda: ccce.load(tmp_path / "model")) < 1.1 * table_bytes
+    assert_array_equal(bayes.confusions_[0], np.eye(1500))

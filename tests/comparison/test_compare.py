@@ -6,11 +6,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from combine.examples import profiles
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import softmax
-from sklearn.metrics import f1_score, get_scorer, log_loss
-from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, cross_validate
+from sklearn.metrics import f1_score, get_scorer, log_loss, make_scorer, recall_score
+from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, cross_val_score, cross_validate
 
 import ccce
 from ccce import FixedRule, LogPool
@@ -187,3 +188,43 @@ def test_the_result_prints_converts_and_pickles(capsys):
     assert frame.loc["other alone", "accuracy_low"] == result.estimate("other alone", "accuracy").low
     assert frame.loc["other alone", "p_value"] == result.difference("other alone", "pool").p_value
     assert repr(pickle.loads(pickle.dumps(result))) == text
+
+
+@pytest.mark.parametrize("labels", [[0, 10, 100], [0, 10], [1, 2]])
+@pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", "r2", "f1_macro", "matthews_corrcoef"])
+def test_scorers_see_the_labels_themselves(labels, scoring):
+    outputs, codes = profiles(n_classes=len(labels))
+    truth = np.array(labels)[codes]
+    result = ccce.compare(outputs, truth, [ccce.FixedRule()], scoring, without_each=False)
+    assert_allclose(
+        result.scores[scoring]["FixedRule"],
+        cross_val_score(ccce.FixedRule(), outputs, truth, scoring=scoring),
+    )
+
+
+@pytest.mark.parametrize(("pos_label", "positive"), [(None, "paid"), ("late", "late")])
+def test_binary_scorers_follow_pos_label(pos_label, positive):
+    outputs, codes = profiles(n_classes=2, coarse=True)
+    truth = np.array(["late", "paid"])[codes]
+    result = ccce.compare(
+        outputs, truth, [ccce.FixedRule()], "recall", without_each=False, pos_label=pos_label
+    )
+    scorer = make_scorer(recall_score, pos_label=positive)
+    assert_allclose(
+        result.scores["recall"]["FixedRule"],
+        cross_val_score(ccce.FixedRule(), outputs, truth, scoring=scorer),
+    )
+
+
+def test_raw_outputs_are_converted_in_each_fold():
+    outputs, codes = profiles()
+    raw = {
+        "net": np.log(outputs[:, 0]),
+        "margin": -9 * np.log(outputs[:, 1]),
+        "judge": outputs[:, 2].argmax(axis=1),
+    }
+    kind = {"net": "logit", "margin": "score", "judge": "label"}
+    result = ccce.compare(raw, codes, [ccce.LogPool()], "neg_log_loss", without_each=False, kind=kind)
+    array = np.stack([raw["net"], raw["margin"], np.eye(3)[raw["judge"]]], axis=1)
+    expected = cross_val_score(ccce.LogPool(kind=list(kind.values())), array, codes, scoring="neg_log_loss")
+    assert_allclose(result.scores["neg_log_loss"]["LogPool"], expected)

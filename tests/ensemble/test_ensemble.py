@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -71,20 +71,27 @@ def prefit(labels, combiner=None, **models):
     return model.fit(np.zeros((len(labels), 1)), labels)
 
 
-def checks_with_a_prior(estimator):
+def expected_failures(estimator):
+    names = ["check_transformer_general", "check_transformer_data_not_an_array"]
+    failures = dict.fromkeys(names, "fit_transform gives out-of-fold outputs; cv='skip' passes this check")
+    if estimator.cv == "skip":
+        return {}
     reason = "SoftCCCE starts at random and has a prior; the fixed rule passes this check"
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(names, reason) if estimator.combiner is None else {}
+    return failures | (dict.fromkeys(names, reason) if estimator.combiner is None else {})
 
 
 @parametrize_with_checks(
     [
         EnsembleClassifier(
-            [("linear", LogisticRegression()), ("tree", DecisionTreeClassifier())], combiner, cv=3
+            [("linear", LogisticRegression()), ("tree", DecisionTreeClassifier())],
+            combiner,
+            cv,
+            flatten_transform=cv == "skip",
         )
-        for combiner in (None, FixedRule())
+        for combiner, cv in [(None, 3), (FixedRule(), 3), (FixedRule(), "skip")]
     ],
-    expected_failed_checks=checks_with_a_prior,
+    expected_failed_checks=expected_failures,
 )
 @pytest.mark.filterwarnings(
     "ignore:Some folds have no training row", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -258,11 +265,12 @@ def test_a_member_that_fails_to_answer_can_fall_back():
     assert_allclose(model.predict_proba([[0]]), [[0.6, 0.4]])
 
 
-def test_a_member_without_probabilities_votes():
-    labels = np.array(["c", "a", "b"])[y]
-    model = averaged([("ridge", RidgeClassifier())]).fit(X, labels)
-    votes = RidgeClassifier().fit(X, labels).predict(X)
+def test_a_member_with_nothing_but_labels_votes():
+    labels, member = np.array(["c", "a", "b"])[y], VotingClassifier([("ridge", RidgeClassifier())])
+    model = averaged([("hard", member)]).fit(X, labels)
+    votes = member.fit(X, labels).predict(X)
     assert_array_equal(model.transform(X)[:, 0], votes[:, None] == model.classes_)
+    assert_array_equal(model.combiner_.predict({"hard": votes}), votes)
 
 
 @pytest.mark.parametrize(

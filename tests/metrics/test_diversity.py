@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ccce
 from ccce import metrics
 
 
@@ -33,3 +34,11 @@ def test_q_of_a_perfect_model_is_zero_under_any_weights(rng):
 def test_bad_outputs_are_refused():
     with pytest.raises(ValueError, match="'b' is absent"):
         metrics.oracle_accuracy({"a": [0.1, 0.9], "b": [0.5, np.nan]}, [0, 1])
+
+
+def test_a_tie_favours_no_class():
+    outputs = {"even": np.full((3, 2), 0.5), "sure": np.eye(2)[[0, 0, 0]]}
+    for y, error in ([0, 0, 1], 1 / 3), ([1, 1, 0], 2 / 3):
+        assert_allclose(ccce.metrics.double_fault(outputs, y), [[0.5, error / 2], [error / 2, error]])
+        assert_allclose(ccce.metrics.disagreement(outputs, y), [[0, 0.5], [0.5, 0]])
+        assert ccce.metrics.oracle_accuracy(outputs, y) == pytest.approx(1 - error / 2)

@@ -71,6 +71,33 @@ def test_a_bad_row_gives_its_status(downstream, dtype, value, cause):
         downstream.score_each(ccce.LogPool().fit(P, y).scorer(), profiles)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_raw_outputs_get_pythons_bits(downstream, dtype, n_classes, variant):
+    labels, logits = y % n_classes, np.log(P[:, :, :n_classes], dtype=dtype)
+    outputs = {
+        "net": logits[:, 0],
+        "bureau": 600 + 40 * (logits[:, 1, 1] if n_classes == 2 else logits[:, 1]),
+        "judge": np.where(np.arange(300) % 7, logits[:, 2].argmax(axis=1), np.nan).astype(dtype),
+        "tree": P[:, 0, 0].astype(dtype) if n_classes == 2 else P[:, 0].astype(dtype),
+    }
+    kind = {"net": "logit", "bureau": "score", "judge": "label"}
+    scorer = ccce.SoftCCCE(kind=kind, pos_label=0, missing="fallback").fit(outputs, labels).scorer()
+    flat = np.column_stack(list(outputs.values()))
+    assert_array_equal(downstream.score_raw(scorer, flat), scorer.predict_proba(outputs).astype(dtype))
+    with pytest.raises(ValueError, match=r"\[2, 1, 1, 1\]" if n_classes == 2 else r"\[5, 5, 1, 5\]"):
+        downstream.score_raw(scorer, flat[:, 1:].copy())
+    for no_class in (-1, 0.5, n_classes, np.inf):
+        flat[9, 3 if n_classes == 2 else 10] = no_class
+        with pytest.raises(ValueError, match="a bad value"):
+            downstream.score_raw(scorer, flat)
+
+
+def test_profiles_stay_probabilities_whatever_the_kind(downstream):
+    scorer = ccce.LogPool(kind="logit").fit(np.log(P), y).scorer()
+    assert_allclose(downstream.score_each(scorer, P), scorer.predict_proba(np.log(P)), rtol=1e-12)
+
+
 def test_only_a_scorer_of_the_right_shape_is_taken(downstream):
     combiner = ccce.FixedRule().fit(P, y)
     with pytest.raises(TypeError, match="needs a Scorer"):

@@ -17,8 +17,11 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 
 import ccce
+from ccce._inputs.reading import KINDS
+from ccce._inputs.recognition import ModelOutput, Outputs
 from ccce.serving import _file, _record
 
 # A small file may describe a huge profile. Supplying one is the caller's cost, so those are only loaded.
@@ -46,6 +49,8 @@ INTEGERS = [*SIZES, -1, -2, 255, 256, 4096, 4097, 65_536, 2**28, 2**31 - 1, -(2*
 WORDS = [
     *_record.METHODS,
     *_record.SIMILARITIES,
+    *_record.TIES,
+    *KINDS,
     *_file.LABEL_TYPES,
     "softmax",
     "normalise",
@@ -57,7 +62,7 @@ JSON_VALUES = [*NUMBERS, *INTEGERS, *WORDS, 2**64, 10**400, None, True, False, [
 
 
 def seed_files(folder):
-    """Writes a file of every combiner, with and without fallbacks, and returns their paths."""
+    """Writes a file of every combiner and of every kind of output, and adds the fixed files of version 1."""
     combiners = [
         *(ccce.SoftCCCE(a, n_trees=b, random_state=0) for a, b in [(64, 64), (9, 4), (0, 2), (3, 0), (0, 0)]),
         ccce.CCCE(0.7, random_state=0),
@@ -81,7 +86,12 @@ def seed_files(folder):
         for combiner in combiners:
             paths.append(folder / f"seed-{len(paths)}.ccce")
             combiner.set_params(missing=missing).fit(X, y).save(paths[-1], {"threshold": 0.5})
-    return paths
+        raw = {"net": np.log(P[:, 0]), "bureau": P[:, 1] if missing == "error" else P[:, 1, 1], "judge": y}
+        for combiner in combiners[1], ccce.NaiveBayes(), ccce.FixedRule():
+            paths.append(folder / f"seed-{len(paths)}.ccce")
+            options = {"kind": {"net": "logit", "bureau": "score", "judge": "label"}, "pos_label": labels[0]}
+            clone(combiner).set_params(missing=missing, **options).fit(raw, y).save(paths[-1])
+    return paths + sorted(Path(__file__).with_name("version_1").iterdir())
 
 
 def check(data):
@@ -93,8 +103,31 @@ def check(data):
         except ValueError:
             return False
         if record.n_models * len(record.classes) <= MAX_SCORED_VALUES:
-            check_answers(scorer, record)
+            check_raw_answers(scorer, record)
+            check_answers(
+                ccce.Scorer(record._replace(reading=record.reading._replace(arrays_are_profiles=True))),
+                record,
+            )
     return True
+
+
+def check_raw_answers(scorer, record):
+    """On each model's own kind of output, through the batch path and the one for a single row."""
+    classes, outputs = record.classes, []
+    for model in record.reading.models:
+        values = np.array([0, 1, 0.3, 0.3] if model.kind == "proba" else [-np.inf, 1e308, 0.3, -2])
+        values = (
+            values
+            if model.lone
+            else np.resize(values, (len(classes), 4)).T * np.resize([1, 0.5], len(classes))
+        )
+        outputs.append(ModelOutput(classes[[0, -1, 0, 1]] if model.kind == "label" else values))
+    answers = scorer.predict_proba(Outputs(each=tuple(outputs)))
+    assert (answers >= 0).all(), answers
+    assert np.allclose(answers.sum(axis=1), 1), answers
+    if record.model_names:
+        row = {name: output.values[2] for name, output in zip(record.model_names, outputs, strict=True)}
+        assert np.array_equal(scorer.predict_proba_one(row), answers[2])
 
 
 def check_answers(scorer, record):
@@ -118,9 +151,10 @@ def check_answers(scorer, record):
 
 
 def pack(header, arrays):
-    """A file with true sizes and checksums around any header and array bytes."""
+    """A file with true sizes and checksums around any header and array bytes. A header shows its version."""
+    version = 2 if b'"reading"' in header else 1
     sizes, checksums = (len(header), len(arrays)), (zlib.crc32(header), zlib.crc32(arrays))
-    return _file.PREAMBLE.pack(_file.MAGIC, _file.VERSION, *sizes, *checksums) + header + arrays
+    return _file.PREAMBLE.pack(_file.MAGIC, version, *sizes, *checksums) + header + arrays
 
 
 def unpack(data):
@@ -131,9 +165,9 @@ def unpack(data):
 def decode(data):
     """The header, with each array's values under the key "values" of its entry."""
     record, header = _file.read(io.BytesIO(data))[0], json.loads(unpack(data)[0])
-    for rule, entry in zip(record.rules, header["rules"], strict=True):
+    for arrays, entry in zip(_file._arrays_by_holder(record), holders_of(header), strict=False):
         for spec in entry["arrays"]:
-            spec["values"] = rule.arrays[spec["name"]].copy()
+            spec["values"] = arrays[spec["name"]].copy()
     return header
 
 
@@ -146,8 +180,12 @@ def encode(header):
     return pack(json.dumps(header).encode(), b"".join(chunks))
 
 
+def holders_of(header):
+    return header["rules"] + header.get("reading", {}).get("models", [])
+
+
 def specs_of(header):
-    return [spec for rule in header["rules"] for spec in rule["arrays"]]
+    return [spec for holder in holders_of(header) for spec in holder["arrays"]]
 
 
 def change_values(header, rng):
@@ -170,11 +208,13 @@ def resize_axis(header, rng):
     if axis == "models":
         n_rules = 1 if fields or size > _record.MAX_MODELS else rng.choice([1, 1 + size])
         header.update(n_models=size, model_names=None, rules=header["rules"][:1] * n_rules)
+        if "reading" in header:
+            header["reading"]["models"] = header["reading"]["models"][:1] * size
     sizes = {axis: size, "features": header["n_models"] * len(header["classes"])}
     if axis == "models":
         sizes["sources"] = size + 3
     for spec in specs_of(header):
-        field = fields[spec["name"]]
+        field = fields.get(spec["name"], _record.Field(("classes",) if spec["name"] == "bias" else ()))
         for index, name in enumerate(field.axes):
             if name in sizes and spec["values"].size * size < 1 << 20:
                 repeated = np.arange(sizes[name]) % max(1, spec["values"].shape[index])
@@ -187,12 +227,24 @@ def resize_axis(header, rng):
 
 def change_rule(header, rng):
     rule = rng.choice(header["rules"])
-    key, choices = rng.choice([("link", ["softmax", "normalise"]), ("similarity", _record.SIMILARITIES)])
+    settings = {"link": ["softmax", "normalise"], "similarity": _record.SIMILARITIES, "ties": _record.TIES}
+    key, choices = rng.choice(list(settings.items()))
     rule[key] = rng.choice(choices)
     names = {spec["name"] for spec in rule["arrays"]}
     rule["method"] = rng.choice(
         [key for key, method in _record.METHODS.items() if method.fields.keys() == names]
     )
+
+
+def change_model(header, rng):
+    settings = {
+        "kind": KINDS,
+        "lone": [False, True],
+        "lone_class": [0, 1],
+        "classes": [None, [0], [0, 1], [1, 2]],
+    }
+    key, choices = rng.choice(list(settings.items()))
+    rng.choice(header["reading"]["models"])[key] = rng.choice(choices)
 
 
 def change_json(node, rng):
@@ -224,9 +276,10 @@ def mutate(data, rng, mutate_bytes):
         header = decode(data)
         with np.errstate(all="ignore"):
             for _ in range(rng.randint(1, 3)):
-                rng.choice([change_values, change_values, change_values, resize_axis, change_rule])(
-                    header, rng
-                )
+                rng.choice(
+                    [change_values, change_values, change_values, resize_axis, change_rule]
+                    + [change_model] * ("reading" in header)
+                )(header, rng)
         return encode(header)
     except Exception:  # the input is too broken to edit; `check` judges the reader, not this
         return mutate_bytes(data)
@@ -239,7 +292,7 @@ def main():
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     seeds = [path.read_bytes() for path in seed_files(corpus)]
     for name, module in list(sys.modules.items()):
-        if name.startswith("ccce.serving."):
+        if name.startswith(("ccce.serving.", "ccce._inputs.reading")):
             for value in vars(module).values():
                 if getattr(value, "__module__", None) == name and hasattr(value, "__code__"):
                     atheris.instrument_func(value)

@@ -29,7 +29,10 @@ def test_the_version_1_files_are_as_they_were_saved():
 
 
 @pytest.mark.parametrize("saved", VERSION_1, ids=lambda path: path.stem)
-def test_version_1_files_open_in_every_release(variant, saved):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_version_1_files_open_in_every_release(variant, saved, saved_again, tmp_path):
+    if saved_again:
+        ccce.load(saved).save(saved := tmp_path / "model")
     scorer = ccce.load(saved)
     stored = scorer.metadata
     X = np.array(stored["profiles"], float)
@@ -147,3 +150,52 @@ def test_saving_keeps_permissions_and_links(path):
     ccce.FixedRule().fit(P, Y).save(link, {"new": True})
     assert ccce.load(path).metadata == {"new": True}
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX groups")
+def test_saving_keeps_the_group(path):
+    groups = {4321} if os.geteuid() == 0 else set(os.getgroups()) - {path.stat().st_gid}
+    if not groups:
+        pytest.skip("needs a second group")
+    os.chown(path, -1, group := groups.pop())
+    path.chmod(0o640)
+    ccce.FixedRule().fit(P, Y).save(path)
+    assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (group, 0o640)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a FIFO, and a folder that can be synced")
+def test_only_a_regular_file_is_replaced_and_its_folder_is_synced(tmp_path, monkeypatch):
+    combiner, synced = ccce.FixedRule().fit(P, Y), []
+    os.mkfifo(tmp_path / "pipe")
+    for target in tmp_path / "pipe", tmp_path:
+        with pytest.raises(OSError, match="not a regular file"):
+            combiner.save(target)
+    assert (tmp_path / "pipe").is_fifo()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    combiner.save(tmp_path / "model")
+    assert synced == [(tmp_path / "model").stat().st_ino, tmp_path.stat().st_ino]
+
+
+def test_a_missing_folder_is_reported_by_the_users_path(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        ccce.FixedRule().fit(P, Y).save(tmp_path / "nowhere" / "model.ccce")
+    assert caught.value.filename == str(tmp_path / "nowhere" / "model.ccce")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda reading: reading["models"].pop(), "needs 4 models"),
+        (lambda reading: reading.update(pos_label=2), "pos_label"),
+        (lambda reading: reading.update(version=3), "version"),
+        (lambda reading: reading["models"][0].update(kind="exec"), "unknown kind"),
+        (lambda reading: reading["models"][0].update(kind="score"), "need a map"),
+        (lambda reading: reading["models"][0].update(lone=True), "two classes"),
+        (lambda reading: reading["models"][0].update(lone_class=2), "no class"),
+        (lambda reading: reading["models"][0].update(classes=[0, 3]), "increasing places"),
+    ],
+)
+def test_an_inconsistent_reading_is_refused(path, change, cause):
+    rewrite(path, lambda header, _: change(header["reading"]))
+    with pytest.raises(ValueError, match=cause):
+        ccce.load(path)

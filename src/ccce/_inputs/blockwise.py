@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ccce._utils.buffers import is_on_disk
-from ccce._utils.chunks import is_dask
+from ccce._utils.chunks import is_dask, known_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,7 +36,7 @@ def build_blockwise(build: Build, arrays: Sequence[NDArray], profile_shape: tupl
     """`build` takes the same rows of each array, and gives their profiles."""
     if any(map(is_dask, arrays)):
         return _build_lazily(build, arrays, profile_shape)
-    if any(map(is_on_disk, arrays)):
+    if any(is_on_disk(array) or isinstance(array, MappedProfiles) for array in arrays):
         return MappedProfiles(build, arrays, profile_shape)
     return build(*arrays)
 
@@ -44,9 +44,13 @@ def build_blockwise(build: Build, arrays: Sequence[NDArray], profile_shape: tupl
 def _build_lazily(build: Build, arrays: Sequence[Any], profile_shape: tuple[int, int]) -> Any:
     import dask.array as da
 
-    meta = build(*(np.empty((0, *array.shape[1:]), array.dtype) for array in arrays))
+    meta = build(*(np.zeros((0, *array.shape[1:]), array.dtype) for array in arrays))
+    if len(arrays) > 1:
+        arrays = [known_rows(array) if is_dask(array) else array for array in arrays]
+        if len(lengths := {len(array) for array in arrays}) > 1:
+            raise ValueError(f"The outputs have different numbers of rows: {sorted(lengths)}.")
     arguments = []
     for number, array in enumerate(arrays):
-        arguments += [da.asarray(array), ("row", f"column {number}")[: array.ndim]]
+        arguments += [da.asarray(array), ("row", f"second {number}", f"third {number}")[: array.ndim]]
     axes = dict(zip(("model", "class"), profile_shape, strict=True))
     return da.blockwise(build, ("row", *axes), *arguments, new_axes=axes, concatenate=True, meta=meta)

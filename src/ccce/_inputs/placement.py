@@ -9,17 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ccce._inputs.blockwise import build_blockwise
+from ccce._inputs.columns import ColumnFinder
 from ccce._inputs.containers import to_numbers
-from ccce._inputs.labels import (
-    check_same_label_type,
-    distinct_labels,
-    encode,
-    positions,
-    to_classes,
-    to_labels,
-)
+from ccce._inputs.headers import sorts_otherwise_as_numbers
+from ccce._inputs.labels import check_same_label_type
+from ccce._inputs.raw_profiles import Columns, known_classes, stack, stack_lone
+from ccce._inputs.reading import ModelInput, Reading
 from ccce._inputs.recognition import ModelOutput, Outputs, describe_model
-from ccce._utils.buffers import kernel_dtype
 from ccce._utils.chunks import is_dask
 
 if TYPE_CHECKING:
@@ -31,21 +27,19 @@ HEAD_ROWS = 4096
 
 
 class Profiles(NamedTuple):
-    values: Any  # (n_rows, n_models, n_classes), unchecked: an array of any layout and type, or a lazy one
+    values: Any  # raw profiles, unchecked: an array of any layout and type, or a lazy one
     names: tuple[str, ...] | None
-    classes: NDArray | None
-
-
-class Columns(NamedTuple):
-    """Where one model's values go."""
-
-    kind: str
-    places: NDArray[np.intp] | None  # each column's class; None for hard labels
+    classes: NDArray
+    reading: Reading  # in a fit, with what this input showed of each model
+    knows: NDArray[np.bool_] | None = None  # (n_models, n_classes), where a model lacks a class
+    unnamed_lone: tuple[int, ...] = ()  # the models whose lone probability or logit had no class named for it
 
 
 def in_fitted_order(outputs: Outputs, fitted: tuple[str, ...] | None) -> Outputs:
-    if outputs.names is None:
-        return outputs._replace(names=fitted if len(outputs.each) == len(fitted or ()) else None)
+    if outputs.names == fitted:
+        return outputs
+    if outputs.names is None or (outputs.names_optional and _order_must_serve(outputs.names, fitted or ())):
+        return outputs._replace(names=fitted if outputs.n_models == len(fitted or ()) else None)
     if fitted is None:
         raise ValueError(
             "X names its models, but the combiner was fitted on unnamed ones, so they cannot be matched. "
@@ -53,61 +47,114 @@ def in_fitted_order(outputs: Outputs, fitted: tuple[str, ...] | None) -> Outputs
         )
     if unknown := sorted(set(outputs.names) - set(fitted)):
         raise ValueError(f"Unknown models {unknown}: the combiner was fitted on {list(fitted)}.")
-    by_name = dict(zip(outputs.names, outputs.each, strict=True))
+    outputs = outputs.split()
+    by_name = dict(zip(outputs.names or (), outputs.each, strict=True))
     return outputs._replace(names=fitted, each=tuple(map(by_name.get, fitted)))
 
 
-def place(
-    outputs: Outputs, kinds: Sequence[str] | None, classes: NDArray | None, y_labels: NDArray | None = None
-) -> Profiles:
-    """With `y_labels` and without `classes`, the classes are those of `y` and any that headers add."""
+def _order_must_serve(names: tuple[str, ...], fitted: tuple[str, ...]) -> bool:
+    """Numbering from 0 names models only if the fit had those names. Other labels do if it had any."""
+    numbered = names == tuple(map(str, range(len(names))))
+    return not set(names) <= set(fitted) if numbered else not fitted
+
+
+def simplify(outputs: Outputs, reading: Reading) -> Outputs:
+    """With numbers where they are due, and no second axis on a lone column. A table of labels is split."""
     if outputs.whole is not None:
-        return Profiles(_place_whole(outputs.whole, classes, y_labels), None, classes)
-    kinds = kinds or ["proba"] * len(outputs.each)
-    expected = y_labels if classes is None and y_labels is not None and len(y_labels) > 1 else classes
-    present = {
-        model: _simplify(output, describe_model(model, outputs.names), kinds[model], expected)
-        for model, output in enumerate(outputs.each)
-        if output is not None
-    }
-    described = {describe_model(model, outputs.names): output for model, output in present.items()}
-    _check_together(described, classes)
-    if outputs.from_columns:
-        _check_score_columns([out.values for out in present.values()], classes, y_labels)
-    classes = _named_classes(described, y_labels) if classes is None else np.sort(classes)
-    first = next(iter(present.values())).values
-    n_classes = len(classes) if classes is not None else first.shape[1] if first.ndim == 2 else 2
-    columns = {
-        model: _find_columns(output, describe_model(model, outputs.names), kinds[model], classes, n_classes)
-        for model, output in present.items()
-    }
-    shape = len(outputs.each), n_classes
-    arrays = [output.values for output in present.values()]
+        if outputs.whole.ndim == 3 or all(model.kind != "label" for model in reading.models):
+            return outputs._replace(whole=to_numbers(outputs.whole, "X"))
+        outputs = outputs.split()
+    each = tuple(
+        output and _simplify(output, describe_model(index, outputs.names), reading.models[index].kind)
+        for index, output in enumerate(outputs.each)
+    )
+    if not any(each):
+        raise ValueError("There is no model output to combine.")
+    return outputs._replace(each=each)
+
+
+def _simplify(output: ModelOutput, what: str, kind: str) -> ModelOutput:
+    values = output.values
+    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise ValueError(
+            f"The output of {what} has shape {values.shape}, not (n_rows, n_classes) or (n_rows,)."
+        )
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
+    if kind == "label" and values.ndim == 1:
+        return ModelOutput(values)
+    return ModelOutput(to_numbers(values, f"The output of {what}"), output.headers, output.origin)
+
+
+def place(outputs: Outputs, classes: NDArray, reading: Reading, *, fitting: bool) -> Profiles:
+    """`outputs` are simplified, and `classes` are in the order that the user gave, if any."""
+    finder = ColumnFinder(classes, outputs.names, reading, fitting)
+    if outputs.whole is None:
+        values, columns = _place_each(outputs, finder, reading, fitting)
+    else:
+        values, columns = _place_whole(outputs, finder, reading, fitting)
+    if fitting and columns:
+        models = (
+            model
+            if own is None
+            else ModelInput(
+                own.kind, own.lone or own.kind == "label", own.lone_class, own.known(len(classes))
+            )
+            for model, own in zip(reading.models, columns, strict=True)
+        )
+        reading = reading._replace(models=tuple(models))
+    unnamed = tuple(index for index, own in enumerate(columns) if own is not None and own.unnamed)
     return Profiles(
-        build_blockwise(partial(_stack, columns, classes, shape), arrays, shape), outputs.names, classes
+        values, outputs.names, finder.classes, reading, known_classes(columns, len(classes)), unnamed
     )
 
 
-def _place_whole(values: NDArray, classes: NDArray | None, y_labels: NDArray | None) -> Any:
-    values = to_numbers(values, "X")
-    _check_sorted(classes, "X")
-    if values.ndim == 2:
-        _check_score_columns(values.T, classes, y_labels)
-        return build_blockwise(_both_classes, [values], (values.shape[1], 2))
-    if values.ndim != 3:
-        raise ValueError(f"X has shape {values.shape}, not (n_rows, n_models, n_classes).")
-    return values
+def _place_each(
+    outputs: Outputs, finder: ColumnFinder, reading: Reading, fitting: bool
+) -> tuple[Any, Sequence[Columns | None]]:
+    present = {index: output for index, output in enumerate(outputs.each) if output is not None}
+    _check_together(present, outputs.names)
+    if outputs.from_columns:
+        numbers = [
+            output.values for index, output in present.items() if reading.models[index].kind != "label"
+        ]
+        if numbers:
+            _check_score_columns(numbers, len(finder.classes), reading, fitting)
+    columns = [output and finder.find(index, output) for index, output in enumerate(outputs.each)]
+    arrays, shape = [output.values for output in present.values()], (len(columns), len(finder.classes))
+    return build_blockwise(partial(stack, columns, finder.classes), arrays, shape), columns
 
 
-def _check_score_columns(columns: Any, classes: Any, y_labels: Any) -> None:
-    shape, n_classes = (columns[0].shape[0], len(columns)), len(y_labels if classes is None else classes)
+def _place_whole(
+    outputs: Outputs, finder: ColumnFinder, reading: Reading, fitting: bool
+) -> tuple[Any, list[Columns]]:
+    values: Any = outputs.whole
+    if values.ndim == 3 or reading.pos_label is None:
+        finder.check_sorted("X")
+    if values.ndim == 3:
+        return values, []
+    _check_score_columns(values.T, len(finder.classes), reading, fitting)
+    columns = [
+        Columns(describe_model(index, outputs.names), kind, None, True, side, unnamed=kind != "score")
+        for index, (kind, _, side, _, _) in enumerate(reading.models)
+    ]
+    if not fitting:
+        for own, model in zip(columns, reading.models, strict=True):
+            finder.check_as_fitted(own, model)
+    is_proba, for_first = np.array([(own.kind == "proba", own.lone_class == 0) for own in columns], bool).T
+    return build_blockwise(partial(stack_lone, is_proba, for_first), [values], (len(columns), 2)), columns
+
+
+def _check_score_columns(columns: Any, n_classes: int, reading: Reading, fitting: bool) -> None:
+    shape = columns[0].shape[0], len(reading.models)
     if n_classes > 2:
         raise ValueError(
             f"X has shape {shape}, but one column of scores for each model fits only two classes, not "
             f"{n_classes}. Pass (n_rows, n_models, n_classes), a mapping of outputs, or use stack_outputs; "
-            "for a single profile, use predict_proba_one."
+            "for hard labels, kind='label'; for a single profile, use predict_proba_one."
         )
-    if y_labels is not None and len(columns) > 1 and _sum_to_one(columns):
+    all_proba = all(model.kind == "proba" for model in reading.models)
+    if fitting and all_proba and len(columns) > 1 and _sum_to_one(columns):
         raise ValueError(
             f"X has shape {shape} and its rows sum to 1, so it is ambiguous: it looks like one "
             "model's probabilities, not one column of scores for each model. Pass X[:, None, :] for one "
@@ -117,181 +164,27 @@ def _check_score_columns(columns: Any, classes: Any, y_labels: Any) -> None:
 
 def _sum_to_one(columns: Any) -> bool:
     """Whether they do in every row without a NaN, and there is one. Their head clears most input."""
-    for rows in [slice(None)] if is_dask(columns) else [slice(HEAD_ROWS), slice(None)]:
-        total = columns.sum(axis=0) if is_dask(columns) else sum(column[rows] for column in columns)
-        gaps: Any = abs(total - 1)
+    for rows in [slice(None)] if is_dask(columns[0]) else [slice(HEAD_ROWS), slice(None)]:
+        gaps: Any = abs(sum(column[rows] for column in columns) - 1)
         if (gaps >= SUM_TOLERANCE).any():
             return False
     return bool((gaps < SUM_TOLERANCE).any())
 
 
-def _simplify(output: ModelOutput, what: str, kind: str, classes: NDArray | None) -> ModelOutput:
-    """As numbers or labels. A lone column loses its second axis, and its header unless that is a class."""
-    if kind == "label":
-        labels = to_labels(output.values, what)
-        return ModelOutput(labels, distinct_labels(labels).tolist())
-    values, headers = to_numbers(output.values, f"The output of {what}"), output.headers
-    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
-        raise ValueError(
-            f"The output of {what} has shape {values.shape}, not (n_rows, n_classes) or (n_rows,)."
-        )
-    if values.ndim == 2 and values.shape[1] == 1:
-        if headers is None or classes is None or str(headers[0]) not in map(str, classes.tolist()):
-            values, headers = values[:, 0], None
-        elif len(classes) == 2:
-            return ModelOutput(values[:, 0], headers, only_text_headers=True)
-    if values.ndim == 1:
-        _check_lone_values(values, what, kind, classes)
-    elif headers is not None and len(set(headers)) < len(headers):
-        raise ValueError(f"The output of {what} has two columns with the same label.")
-    return output._replace(values=values, headers=headers)
-
-
-def _check_lone_values(values: NDArray, what: str, kind: str, classes: NDArray | None) -> None:
-    if classes is not None and len(classes) != 2:
-        raise ValueError(
-            f"The output of {what} has one value a row, which fits only two classes, not {len(classes)}. "
-            "For hard labels, use stack_outputs(outputs, kind='label')."
-        )
-    if kind == "proba" and values.dtype.kind != "f":
-        # Whole numbers are safe where reading them as labels would give the same profile.
-        known = None if classes is None else sorted(classes.tolist())
-        if known is None or known[0] == 1 or known[1] == 0:
+def _check_together(outputs: dict[int, ModelOutput], names: tuple[str, ...] | None) -> None:
+    first, n_rows = next((index, output.values.shape[0]) for index, output in outputs.items())
+    for index, output in outputs.items():
+        if abs(output.values.shape[0] - n_rows) > 0:  # not where a lazy one's is unknown, and so NaN
             raise ValueError(
-                f"Cannot tell whether the whole numbers of {what} are hard labels or probabilities. Use "
-                "stack_outputs(outputs, kind='label') for labels, or convert probabilities to float."
+                f"The output of {describe_model(index, names)} has {output.values.shape[0]} rows, but that "
+                f"of {describe_model(first, names)} has {n_rows}."
             )
-
-
-def _check_together(outputs: dict[str, ModelOutput], classes: NDArray | None) -> None:
-    if not outputs:
-        raise ValueError("There is no model output to combine.")
-    first_what, first = next(iter(outputs.items()))
-    for what, output in outputs.items():
-        if output.headers is None:
-            _check_sorted(classes, what)
-        if output.values.shape[0] != first.values.shape[0] and not is_dask(output.values):
-            raise ValueError(
-                f"The output of {what} has {output.values.shape[0]} rows, but that of {first_what} "
-                f"has {first.values.shape[0]}."
-            )
-    check_same_label_type(
-        {what: out.headers for what, out in outputs.items() if out.headers and not out.only_text_headers}
-    )
-
-
-def _check_sorted(classes: NDArray | None, what: str) -> None:
-    if classes is not None and (classes[1:] < classes[:-1]).any():
-        raise ValueError(
-            f"classes is not sorted, so the order of the unlabelled columns of {what} is ambiguous. "
-            "Put both in sorted label order, or pass frames whose columns are the labels."
-        )
-
-
-def _named_classes(outputs: dict[str, ModelOutput], y_labels: NDArray | None) -> NDArray | None:
-    """The labels of `y` with any others that the outputs name, or None where neither names any."""
-    labelled = [(what, output) for what, output in outputs.items() if output.headers is not None]
-    if not labelled:
-        return None
-    known = [] if y_labels is None else y_labels.tolist()
-    for what, output in sorted(labelled, key=lambda pair: pair[1].only_text_headers):
-        spellings = {*known, *map(str, known)}
-        new = [label for label in output.headers or () if not {label, str(label)} & spellings]
-        if y_labels is not None and len(new) == len(output.headers or ()):
-            positions(new, y_labels, f"The output of {what}")  # shares no label with y: raises
-        check_same_label_type({what: new, "the other labels": known})
-        known += new
-    if y_labels is not None and len(known) == len(y_labels):
-        return y_labels
-    classes = np.sort(to_classes(known))
-    if y_labels is None:
-        _check_text_order(classes.tolist())
-    return classes
-
-
-def _check_text_order(labels: list[Any]) -> None:
-    """Files and Polars turn numeric headers into text, which sorts "10" before "2"."""
-    try:
-        numbers = [float(label) for label in labels]
-    except (TypeError, ValueError):
-        return
-    if numbers != sorted(numbers):
-        raise ValueError(
-            "The class labels are numbers written as text, so their order is ambiguous. Pass classes=, as "
-            "numbers or as strings, whichever y holds."
-        )
-
-
-def _find_columns(
-    output: ModelOutput, what: str, kind: str, classes: NDArray | None, n_classes: int
-) -> Columns:
-    n_columns = output.values.shape[1] if output.values.ndim == 2 else 2
-    if output.headers is None or classes is None:
-        if n_columns != n_classes:
-            raise ValueError(
-                f"The output of {what} has {n_columns} class columns, but {n_classes} are needed. "
-                "Pass frames whose columns are the labels, or name every class with classes=."
-            )
-        return Columns(kind, np.arange(n_classes))
-    places = positions(output.headers, classes, f"The output of {what}", by_text=kind != "label")
-    if kind == "label":
-        return Columns(kind, None)
-    return Columns(kind, places if output.values.ndim == 2 else np.array([1 - places[0], places[0]]))
-
-
-def _stack(columns: dict[int, Columns], classes: Any, shape: tuple[int, int], *blocks: NDArray) -> NDArray:
-    """The profiles of some rows, from those rows of each model that is present."""
-    n_models, n_classes = shape
-    everywhere = np.arange(n_classes)
-    supports = [np.broadcast_to(np.float32(np.nan), (len(blocks[0]), n_classes))] * n_models
-    places = [everywhere] * n_models
-    for (model, (kind, own_places)), block in zip(columns.items(), blocks, strict=True):
-        if own_places is None:
-            supports[model] = (encode(block, classes)[:, None] == everywhere).astype(np.float64)
-        else:
-            supports[model], places[model] = _to_probabilities(block, kind), own_places
-    return stack_by_class(supports, places, n_classes)
-
-
-def _both_classes(positive: NDArray) -> NDArray:
-    positive = positive.astype(np.float64)
-    return np.stack([1 - positive, positive], axis=-1)
-
-
-def _to_probabilities(values: NDArray, kind: str) -> NDArray:
-    if kind == "proba":
-        return (
-            _both_classes(values)
-            if values.ndim == 1
-            else values.astype(kernel_dtype(values.dtype), copy=False)
-        )
-    logits = np.clip(values.astype(np.float64), -1e300, 1e300)
-    if logits.ndim == 1:
-        logits = np.stack([np.zeros_like(logits), logits], axis=-1)
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
-
-
-def stack_by_class(outputs: Sequence[NDArray], columns: Sequence[NDArray], n_classes: int) -> NDArray:
-    """Stacks outputs into profiles, where `columns` gives the class of each output's columns.
-
-    A model abstains on a class that it does not know: that class gets the mean support of the models that
-    do know it (0 if none does), and the model's own supports share what is left. A zero would be a veto.
-    """
-    dtype = np.result_type(np.float32, *outputs)
-    profiles = np.zeros((len(outputs[0]), len(outputs), n_classes), dtype)
-    knows = np.zeros((len(outputs), n_classes), bool)
-    for model, (output, places) in enumerate(zip(outputs, columns, strict=True)):
-        in_order = np.array_equal(places, np.arange(n_classes))
-        profiles[:, model, slice(None) if in_order else places] = output
-        knows[model, places] = True
-    if not knows.all():
-        answers = (knows & ~np.isnan(profiles)).sum(axis=1)
-        opinion = np.nansum(profiles, axis=1) / np.maximum(answers, 1)
-        for model in np.flatnonzero(~knows.all(axis=1)).tolist():
-            borrowed = np.clip(opinion * ~knows[model], 0, 1)
-            share = borrowed.sum(axis=1, keepdims=True)
-            own = profiles[:, model]
-            valid = ((own >= 0) & (own <= 1)).all(axis=1, keepdims=True)  # bad values must still be found
-            profiles[:, model] = np.where(valid, own * np.maximum(1 - share, 0), own) + borrowed
-    return profiles
+    framed = {
+        describe_model(index, names): output.headers
+        for index, output in outputs.items()
+        if output.headers and output.values.ndim == 2 and output.origin == "frame"
+    }
+    if len({type(headers[0]) for headers in framed.values()}) > 1 and any(
+        map(sorts_otherwise_as_numbers, framed.values())
+    ):
+        check_same_label_type(framed)

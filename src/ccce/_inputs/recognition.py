@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ccce._inputs import containers
-from ccce._inputs.labels import keep_label_types
-from ccce._utils.chunks import is_dask
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,7 +16,9 @@ if TYPE_CHECKING:
 class ModelOutput(NamedTuple):
     values: NDArray  # of any type, with a row on its first axis; it may be lazy
     headers: list[Any] | None = None
-    only_text_headers: bool = False  # its container could not have held numbers as headers
+    # Where the headers come from: "frame", "text frame" (whose library has no other headers), "series" (its
+    # name) or "keys" (of a mapping).
+    origin: str = "frame"
 
 
 class Outputs(NamedTuple):
@@ -27,7 +27,19 @@ class Outputs(NamedTuple):
     whole: NDArray | None = None
     each: tuple[ModelOutput | None, ...] = ()
     names: tuple[str, ...] | None = None
-    from_columns: bool = False  # each output was one column of a frame
+    names_optional: bool = False  # they are mere numbering, or an array's: the order serves as well
+    from_columns: bool = False  # each output is one column of a table
+
+    @property
+    def n_models(self) -> int:
+        return len(self.each) if self.whole is None else self.whole.shape[1]
+
+    def split(self) -> Outputs:
+        """With an output for each model."""
+        if self.whole is None:
+            return self
+        each = tuple(ModelOutput(self.whole[:, model]) for model in range(self.n_models))
+        return self._replace(whole=None, each=each, from_columns=self.whole.ndim == 2)
 
 
 def describe_model(index: int, names: tuple[str, ...] | None) -> str:
@@ -44,15 +56,20 @@ def recognise_batch(X: Any, aligned: Iterable[Any] = ()) -> Outputs:
     if isinstance(X, Mapping):
         return _recognise_each(X.values(), model_names(X), aligned)
     check_indexes({"X": X}, aligned)
-    if not is_dask(X) and containers.headers(X) is not None:
-        return _recognise_frame(X)._replace(from_columns=not containers.has_column_groups(X))
-    return Outputs(whole=containers.to_array(X, "X"))
+    labels = containers.axis_labels(X, 1)
+    numbered = containers.is_numbering(labels)
+    if (labels is not None and not numbered) or containers.axis_labels(X, 2) is not None:
+        return _recognise_table(X)
+    whole = containers.to_array(X, "X")
+    if whole.ndim not in (2, 3):
+        raise ValueError(f"X has shape {whole.shape}, not (n_rows, n_models, n_classes).")
+    return Outputs(whole, names=(labels and model_names(labels)) or None, names_optional=True)
 
 
 def recognise_list(outputs: Any) -> Outputs:
     """For `stack_outputs`, where a list is known to hold one output for each model."""
     if containers.is_frame(outputs):
-        return _recognise_frame(outputs)
+        return _recognise_table(outputs)._replace(from_columns=False)
     if isinstance(outputs, Mapping):
         return _recognise_each(outputs.values(), model_names(outputs))
     if not isinstance(outputs, list | tuple):
@@ -62,40 +79,57 @@ def recognise_list(outputs: Any) -> Outputs:
 
 def recognise_row(profile: Any, n_models: int, n_classes: int) -> Outputs:
     """One row in any accepted form, as a batch of one."""
-    keys, headers = containers.row_labels(profile), containers.headers(profile)
     if isinstance(profile, Mapping):
-        keys, rows = list(profile), list(profile.values())
-    elif keys is not None or headers is not None:  # a row, or a single score, for each model
-        rows = list(containers.to_array(profile, "The profile"))
-    else:
-        values = containers.to_array(profile, "The profile")
-        if values.shape != (n_models, n_classes) and (values.shape, n_classes) != ((n_models,), 2):
-            raise ValueError(
-                f"The profile has shape {values.shape}, not (n_models, n_classes) = {n_models, n_classes}."
-            )
-        return Outputs(whole=values[None])
+        return _recognise_row_by_model(profile.values(), model_names(profile))
+    if isinstance(profile, list | tuple) and len(profile) == n_models:
+        outputs = _recognise_row_by_model(profile, None)
+        if any(out is None or out.headers or out.values.shape != (1, n_classes) for out in outputs.each):
+            return outputs
+    values = containers.to_array(profile, "The profile")
+    keys, headers = containers.axis_labels(profile, 0), None
+    if values.ndim == 2:
+        headers = containers.class_labels(profile, 1)
+    optional = containers.is_numbering(keys) or containers.is_xarray(profile)
     names = None if keys is None else model_names(keys)
-    each = [_recognise_one(row, describe_model(index, names)) for index, row in enumerate(rows)]
-    if headers is not None:
-        only_text = containers.has_only_text_headers(profile)
-        each = [output and ModelOutput(output.values, headers, only_text) for output in each]
+    if (
+        (names is None or optional)
+        and headers is None
+        and values.shape not in ((n_models, n_classes), (n_models,))
+    ):
+        raise ValueError(
+            f"The profile has shape {values.shape}, not (n_models, n_classes) = {n_models, n_classes}."
+        )
+    if headers is None and (names is None or optional):
+        return Outputs(values[None], names=names, names_optional=True)
+    each = tuple(
+        ModelOutput(values[index : index + 1], headers, _origin(profile)) for index in range(len(values))
+    )
+    return Outputs(each=each, names=names, names_optional=optional)
+
+
+def _recognise_row_by_model(rows: Iterable[Any], names: tuple[str, ...] | None) -> Outputs:
+    each = (_recognise_one(row, describe_model(index, names)) for index, row in enumerate(rows))
     return Outputs(each=tuple(each), names=names)
 
 
 def _recognise_one(row: Any, what: str) -> ModelOutput | None:
-    if row is None:
+    if containers.is_absent(row):
         return None
-    if isinstance(row, Mapping):
-        return ModelOutput(np.array([list(row.values())]), list(row))
-    output = recognise_output(row, what)
+    output = recognise_output([row] if isinstance(row, Mapping) else row, what)
     if output.values.ndim == 2 and len(output.values) == 1:
         return output
-    return ModelOutput(output.values[None], containers.row_labels(row) if containers.is_series(row) else None)
+    return ModelOutput(output.values[None], containers.class_labels(row, 0), "keys")
 
 
-def _recognise_frame(frame: Any) -> Outputs:
-    labels, columns = zip(*containers.split_frame(frame), strict=True)
-    return _recognise_each(columns, model_names(labels))
+def _recognise_table(table: Any) -> Outputs:
+    labels, columns = containers.split_models(table)
+    outputs = _recognise_each(columns, None if labels is None else model_names(labels))
+    lone = all(output is not None and output.values.ndim == 1 for output in outputs.each)
+    if lone:  # a column's name is its model's
+        outputs = outputs._replace(
+            each=tuple(output and ModelOutput(output.values) for output in outputs.each)
+        )
+    return outputs._replace(from_columns=lone, names_optional=containers.is_xarray(table))
 
 
 def _recognise_each(
@@ -108,8 +142,31 @@ def _recognise_each(
 
 
 def recognise_output(data: Any, what: str) -> ModelOutput:
-    values = keep_label_types(data, containers.to_array(data, f"The output of {what}"))
-    return ModelOutput(values, containers.headers(data), containers.has_only_text_headers(data))
+    values = containers.to_array(data, f"The output of {what}")
+    if (records := containers.as_records(values)) is not None:
+        return _recognise_records(records, what)
+    if values is data:
+        return ModelOutput(values)
+    if values.ndim == 1 and (name := containers.series_name(data)) is not None:
+        return ModelOutput(values, [name], "series")
+    return ModelOutput(values, containers.class_labels(data, 1) if values.ndim == 2 else None, _origin(data))
+
+
+def _origin(frame: Any) -> str:
+    return "text frame" if containers.has_only_text_headers(frame) else "frame"
+
+
+def _recognise_records(records: list[Any], what: str) -> ModelOutput:
+    keys = next(record for record in records if record is not None).keys()
+    for row, record in enumerate(records):
+        if record is not None and not (isinstance(record, Mapping) and record.keys() == keys):
+            raise ValueError(
+                f"The output of {what} does not name the same classes in row {row} as in the rows before. "
+                "Give every class in every row."
+            )
+    rows = [None if record is None else [record[key] for key in keys] for record in records]
+    headers = [key.item() if isinstance(key, np.generic) else key for key in keys]
+    return ModelOutput(containers.to_array(rows, f"The output of {what}"), headers, "keys")
 
 
 def model_names(keys: Iterable[Any]) -> tuple[str, ...]:
@@ -119,10 +176,26 @@ def model_names(keys: Iterable[Any]) -> tuple[str, ...]:
     return names
 
 
+def by_model(values: Any, names: tuple[str, ...] | None, what: str, default: Any = None) -> Any:
+    """A setting for each model, in the models' order. With a `default`, a mapping may leave models out."""
+    keys = list(values) if isinstance(values, Mapping) else containers.axis_labels(values, 0)
+    if keys is None:
+        return values
+    items = values.values() if isinstance(values, Mapping) else containers.to_array(values, what)
+    by_name, known = dict(zip(model_names(keys), items, strict=True)), set(names or ())
+    if by_name.keys() == known or (default is not None and by_name.keys() < known):
+        return [by_name.get(name, default) for name in names or ()]
+    if containers.is_numbering(keys) and not isinstance(values, Mapping):
+        return list(items)
+    raise ValueError(f"{what} names {list(by_name)}, but the models are {names or 'unnamed'}.")
+
+
 def check_indexes(outputs: Mapping[str, Any], aligned: Iterable[Any] = ()) -> None:
-    """Refuses to join pandas rows by position where their indexes say otherwise."""
+    """Refuses to join labelled rows by position where their indexes say otherwise."""
     indexes = {
-        what: index for what, data in outputs.items() if (index := containers.row_index(data)) is not None
+        what: index
+        for what, data in outputs.items()
+        if type(data) is not np.ndarray and (index := containers.row_index(data)) is not None
     }
     if not indexes:
         return

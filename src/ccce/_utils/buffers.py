@@ -40,8 +40,13 @@ def is_ready_for_kernels(array: NDArray) -> bool:
 
 
 def is_on_disk(array: object) -> bool:
-    """Whether it is a view of a memory-mapped file, which may be too large to copy."""
+    """Whether it is a view of a memory-mapped file, which may be too large to copy.
+
+    joblib hands arrays to its workers as such files. Those were in memory, and must give the same results.
+    """
     while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and "joblib_memmapping_folder" in str(array.filename):
+            return False
         array = array.base
     return isinstance(array, mmap)
 

@@ -26,6 +26,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
 def _span(low: float, high: float) -> str:
     return f"of at least {low}" if high == np.inf else f"from {low} to {high}"
 

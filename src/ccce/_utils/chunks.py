@@ -13,7 +13,17 @@ MERGED_AT_ONCE = 8
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+    """Every xarray has the method too, and only wraps what may be a Dask array."""
+    return hasattr(type(data), "__dask_graph__") and not hasattr(type(data), "coords")
+
+
+def as_dask_array(data: Any) -> Any:
+    """Of a Dask array, frame or series."""
+    if not hasattr(data, "to_dask_array"):
+        return data
+    if not all(isinstance(dtype, np.dtype) for dtype in (data.dtypes if data.ndim == 2 else [data.dtype])):
+        data = data.astype(object)  # Dask would do the same, with a warning
+    return data.to_dask_array(lengths=True)
 
 
 def whole_rows(X: Any) -> Any:
@@ -40,9 +50,7 @@ def aligned_chunks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
         if column is None:
             parts.append([None] * X.numblocks[0])
             continue
-        if hasattr(column, "to_dask_array"):
-            column = column.to_dask_array(lengths=True)
-        column = known_rows(whole_rows(column)) if is_dask(column) else np.asarray(column)
+        column = known_rows(whole_rows(as_dask_array(column))) if is_dask(column) else np.asarray(column)
         if column.shape[:1] != X.shape[:1]:
             raise ValueError(f"{name} has shape {column.shape}, but X has {X.shape[0]} rows.")
         chunks = (X.chunks[0], *column.shape[1:])
@@ -71,6 +79,15 @@ def run_pass(
         results = [delayed(merge)(results[group]) for group in row_blocks(len(results), MERGED_AT_ONCE)]
     # Arrays that crossed the network may be unaligned or read-only; copies of them are neither.
     return deepcopy(results[0].compute())
+
+
+def map_chunks(task: Callable[[Any], Any], column: Any, merge: Callable[[Sequence[Any]], Any]) -> Any:
+    """`run_pass` over one lazy array or series, or else ``task(column)``."""
+    if not is_dask(column):
+        return task(column)
+    chunks = column.to_delayed()
+    parts = [(chunk,) for chunk in (chunks.ravel() if hasattr(column, "chunks") else chunks)]
+    return run_pass(task, parts, merge, Workers(1))
 
 
 def _call(task: Callable[..., Any], *part: Any) -> Any:

@@ -1,7 +1,6 @@
 """What every combiner shares: validation, labels, fallbacks and the scorer."""
 
 import os
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +8,27 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ccce._inputs.containers import is_series, row_labels
+from ccce._inputs.profiles import InputOptions
+from ccce._inputs.reading import Reading
+from ccce._inputs.recognition import by_model
 from ccce._utils.checks import check_choice, check_weights
-from ccce._utils.estimators import fresh_fit
+from ccce._utils.estimators import RequestsWeights, fresh_fit
 from ccce._utils.threads import Workers
-from ccce.combine._training import TrainingSet, read_training_set
+from ccce.combine._training import TrainingSet
+from ccce.combine._training_input import read_training_set
 from ccce.serving._explanation import Explanation
 from ccce.serving._record import Record, Rule, check_size_limit
 from ccce.serving._scorer import Scorer
 
-SHARED_PARAMETERS = """classes : array-like, optional
+SHARED_PARAMETERS = """\
+kind : {"proba", "logit", "score", "label"}, or a list or mapping of them, default="proba"
+        What each model gives. A "score" is a real number on any scale, such as a margin or a rating: the fit
+        learns its direction and a monotone map to probabilities. Models that a mapping leaves out are
+        "proba". The scorer and the model file take the same kinds.
+    pos_label : label, optional
+        Of two classes, the one that a lone probability or logit speaks of. By default it is the class that
+        the column is named after, or else the larger label.
+    classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
     missing : {"error", "fallback"}, default="error"
         "fallback" also fits one combiner without each model, to answer rows that lack that model.
@@ -26,12 +36,22 @@ SHARED_PARAMETERS = """classes : array-like, optional
         Threads; by default, every core that the process may use. It never changes the result."""
 
 
-class BaseCombiner(ClassifierMixin, BaseEstimator):
+class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
     """A classifier of decision profiles."""
 
+    _counts_votes = False  # whether only each model's chosen class matters to it
+
     def __init__(
-        self, *, classes: ArrayLike | None = None, missing: str = "error", n_jobs: int | None = None
+        self,
+        *,
+        kind: Any = "proba",
+        pos_label: Any = None,
+        classes: ArrayLike | None = None,
+        missing: str = "error",
+        n_jobs: int | None = None,
     ):
+        self.kind = kind
+        self.pos_label = pos_label
         self.classes = classes
         self.missing = missing
         self.n_jobs = n_jobs
@@ -56,24 +76,35 @@ class BaseCombiner(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array of shape (n_rows, n_models, n_classes), mapping, or frame
-            Supports in [0, 1], with classes in sorted label order; or a mapping from each model's name to
-            its output; or, with two classes, one column of positive-class scores for each model.
+            Values of each model's `kind`, with classes in sorted label order; or a mapping from each model's
+            name to its output; or one column for each model, of labels or of values for one of two classes.
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios matter, and a weight of 0 removes the row.
         """
-        with fresh_fit(self):
+        return self._fit_outputs(X, y, sample_weight)
+
+    def _fit_outputs(
+        self, X: Any, y: Any, sample_weight: Any, reading: Reading | None = None, **extras: Any
+    ) -> Self:
+        """With a `reading`, X holds the probabilities that it gives, and it is kept for scoring.
+
+        `extras` go to `_fit`.
+        """
+        options = (
+            InputOptions(self.classes) if reading else InputOptions(self.classes, self.kind, self.pos_label)
+        )
+        with fresh_fit(self), Workers(self.n_jobs) as workers:
             fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
-            with Workers(self.n_jobs) as workers:
-                data = read_training_set(
-                    X, y, sample_weight, self.classes, fallback=fallback, workers=workers
-                )
-                unfitted = clone(self) if fallback else None
-                fits = [self._fit(data)]
-                if unfitted is not None:
-                    self._check_room_for_fallbacks(fits[0], data.n_models)
-                    fits += [clone(unfitted)._fit(data.without(model)) for model in range(data.n_models)]
-            self._keep(fits, data)
+            data = read_training_set(X, y, sample_weight, options, fallback=fallback, workers=workers)
+            unfitted = clone(self) if fallback else None
+            fits = [self._fit(data, **extras)]
+            if unfitted is not None:
+                self._check_room_for_fallbacks(fits[0], data.n_models)
+                fits += [
+                    clone(unfitted)._fit(data.without(model), **extras) for model in range(data.n_models)
+                ]
+            self._keep(fits, data, reading or data.reading)
             self.model_names_ = data.names
             self.n_models_ = self.n_features_in_ = data.n_models
             self.classes_ = data.classes.copy()
@@ -83,7 +114,7 @@ class BaseCombiner(ClassifierMixin, BaseEstimator):
         """Sets the public attributes, and returns what is needed to predict."""
         raise NotImplementedError
 
-    def _keep(self, fits: list[Any], data: TrainingSet) -> None:
+    def _keep(self, fits: list[Any], data: TrainingSet, reading: Reading) -> None:
         raise NotImplementedError
 
     def _check_room_for_fallbacks(self, fit: Any, n_models: int) -> None:
@@ -93,8 +124,8 @@ class BaseCombiner(ClassifierMixin, BaseEstimator):
 class Combiner(BaseCombiner):
     """A combiner whose fit is a rule that the kernels score."""
 
-    def _keep(self, fits: list[Rule], data: TrainingSet) -> None:
-        self._scorer_ = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits)))
+    def _keep(self, fits: list[Rule], data: TrainingSet, reading: Reading) -> None:
+        self._scorer_ = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits), reading))
 
     def _check_room_for_fallbacks(self, fit: Rule, n_models: int) -> None:
         check_size_limit(n_models * sum(array.size for array in fit.arrays.values()))
@@ -136,14 +167,7 @@ def per_model(values: Any, data: TrainingSet, name: str = "weights") -> NDArray[
         return np.ones(data.n_models)
     if isinstance(values, str):
         raise ValueError(f"{name} must hold a number for each model, got {values!r}.")
-    if is_series(values) and (keys := row_labels(values)) is not None:
-        values = dict(zip(keys, values, strict=True))
-    if isinstance(values, Mapping):
-        by_name = {str(model): value for model, value in values.items()}
-        if by_name.keys() != set(data.names or ()):
-            raise ValueError(f"{name} names {list(by_name)}, but the models are {data.names or 'unnamed'}.")
-        values = [by_name[model] for model in data.names or ()]
-    kept = check_weights(values, data.n_all_models, name)[data.models]
+    kept = check_weights(by_model(values, data.names, name), data.n_all_models, name)[data.models]
     return kept if kept.any() else np.ones(data.n_models)  # a fallback may lose the only weighted model
 
 

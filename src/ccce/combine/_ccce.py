@@ -99,11 +99,13 @@ class CCCE(ExplainedCombiner):
         similarity: str = "euclidean",
         random_state: Any = None,
         verbose: bool = False,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.alpha = alpha
         self.n_partitions = n_partitions
         self.partition_weights = partition_weights
@@ -225,7 +227,7 @@ class CCCE(ExplainedCombiner):
                 for alpha in ALPHAS:
                     groups = self._agree(train, partitions[folds != fold], self._weights(alpha))
                     rule = self._rule(group_statistics(train, groups, groups.max() + 1), n_classes)
-                    scorer = Scorer(Record(np.arange(n_classes), n_models, None, (rule,)))
+                    scorer = Scorer(Record.of_rule(rule, n_models, n_classes))
                     correct[alpha] += test.weights[scorer.predict(test.profiles) == test.labels].sum()
                 advance()
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}

@@ -39,11 +39,13 @@ class FixedRule(Combiner):
         rule: str = "mean",
         *,
         weights: Any = None,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.rule = rule
         self.weights = weights
 
@@ -60,7 +62,7 @@ class FixedRule(Combiner):
 
 
 class MajorityVote(Combiner):
-    """Each model votes for its most supported class, the first of them on a tie.
+    """Each model votes for its most supported class, and splits its vote evenly on a tie.
 
     Supports are the summed weights of the votes, and probabilities their shares.
 
@@ -76,15 +78,19 @@ class MajorityVote(Combiner):
     weights_ : ndarray of shape (n_models,)
     """
 
+    _counts_votes = True
+
     def __init__(
         self,
         weights: Any = None,
         *,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.weights = weights
 
     def _fit(self, data: TrainingSet) -> Rule:
@@ -112,11 +118,13 @@ class BordaCount(Combiner):
         self,
         weights: Any = None,
         *,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.weights = weights
 
     def _fit(self, data: TrainingSet) -> Rule:

@@ -22,7 +22,7 @@ class FuzzyIntegral(Combiner):
 
     Parameters
     ----------
-    kind : {"sugeno", "choquet"}, default="sugeno"
+    integral : {"sugeno", "choquet"}, default="sugeno"
     densities : array-like or mapping from model name, optional
         Each model's worth alone, in [0, 1], used as given. By default, from the models' accuracies.
     density_sum : float or None, default=0.5
@@ -39,21 +39,23 @@ class FuzzyIntegral(Combiner):
 
     def __init__(
         self,
-        kind: str = "sugeno",
+        integral: str = "sugeno",
         *,
         densities: Any = None,
         density_sum: float | None = 0.5,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
-        self.kind = kind
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
+        self.integral = integral
         self.densities = densities
         self.density_sum = density_sum
 
     def _fit(self, data: TrainingSet) -> Rule:
-        kind = check_choice("kind", self.kind, ("sugeno", "choquet"))
+        integral = check_choice("integral", self.integral, ("sugeno", "choquet"))
         if self.densities is not None:
             densities = per_model(self.densities, data, "densities")
             if densities.max() > 1:
@@ -65,7 +67,7 @@ class FuzzyIntegral(Combiner):
         if np.count_nonzero(densities) == 1:  # no λ lifts one density to a measure of 1
             densities = np.sign(densities)
         self.densities_, self.lambda_ = densities, interaction(densities)
-        return make_rule(kind, weights=densities, interaction=self.lambda_)
+        return make_rule(integral, weights=densities, interaction=self.lambda_)
 
 
 def interaction(densities: NDArray[np.float64]) -> float:

@@ -1,5 +1,7 @@
 """Caruana's greedy ensemble selection."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -38,11 +40,13 @@ class GreedySelection(Combiner):
         n_rounds: int = 25,
         *,
         loss: str = "log_loss",
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.n_rounds = n_rounds
         self.loss = loss
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce._kernels.combine import statistics
 from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce.combine._base import Combiner, log_prior
-from ccce.combine._statistics import LabelledProfiles, class_counts, sums_by_group, votes
+from ccce.combine._statistics import LabelledProfiles, class_counts, split_votes, sums_by_group, votes
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import Rule, check_size_limit, make_rule
 
@@ -16,7 +17,9 @@ class NaiveBayes(Combiner):
     """Multiplies the evidence of the models' votes as if it were independent.
 
     μ_j ∝ (N_j / N) Π_i (n_ij + 1/c) / (N_j + 1), where n_ij counts the training rows of class j on which
-    model i voted as it does now. It is computed in logs, and supports equal probabilities.
+    model i voted as it does now. It is computed in logs, and supports equal probabilities. In the fit, a
+    tied vote is split evenly. In scoring it stands for any of the tied classes, so a model that supports all
+    alike says nothing.
 
     Parameters
     ----------
@@ -28,23 +31,44 @@ class NaiveBayes(Combiner):
         Training weight by model, true class and vote.
     """
 
+    _counts_votes = True
+
     def _fit(self, data: TrainingSet) -> Rule:
         check_size_limit(data.n_models * data.n_classes**2)
-        counts = data.total(_counts_by_vote)
-        self.confusions_ = counts.transpose(0, 2, 1)
-        table = np.log((counts + 1 / data.n_classes) / (data.class_weights + 1))
-        return make_rule("naive_bayes", table=table, bias=log_prior(data))
+        table = data.total(_counts_by_vote)
+        # With many classes the table is huge and its counts are sparse, so they become their logs in place.
+        cells = np.flatnonzero(table)
+        self._counts_ = cells, table.ravel()[cells]
+        table += 1 / data.n_classes
+        table /= data.class_weights + 1
+        return make_rule("naive_bayes", table=np.log(table, out=table), bias=log_prior(data))
+
+    @property
+    def confusions_(self) -> NDArray[np.float64]:
+        """Training weight by model, true class and vote."""
+        counts = np.zeros((self.n_models_, len(self.classes_), len(self.classes_)))
+        counts.put(*self._counts_)
+        return counts.transpose(0, 2, 1)
 
 
 def _counts_by_vote(rows: LabelledProfiles) -> NDArray[np.float64]:
-    return np.stack([class_counts(rows, chosen, rows.profiles.shape[2]) for chosen in votes(rows).T])
+    """As (model, vote, class)."""
+    chosen, (_, n_models, n_classes) = votes(rows), rows.profiles.shape
+    counts = np.zeros((n_models, n_classes, n_classes))
+    statistics.count_votes(chosen, rows.labels, rows.weights, counts)
+    if chosen.min(initial=0) < 0:
+        row, model, shares = split_votes(rows, chosen)
+        split, vote = np.nonzero(shares)
+        row = row[split]
+        np.add.at(counts, (model[split], vote, rows.labels[row]), rows.weights[row] * shares[split, vote])
+    return counts
 
 
 class BehaviorKnowledgeSpace(Combiner):
     """The class shares among the training rows on which all models voted as they do now.
 
     A combination that never occurred gets the shares of its own votes. Probabilities add one row's weight,
-    spread evenly over the classes, to the counts.
+    spread evenly over the classes, to the counts. A tie is a vote of its own kind, which favours no class.
 
     Parameters
     ----------
@@ -53,9 +77,11 @@ class BehaviorKnowledgeSpace(Combiner):
     Attributes
     ----------
     cells_ : ndarray of shape (n_cells, n_models)
-        The combinations of votes that occurred, as indices into `classes_`.
+        The combinations of votes that occurred, as indices into `classes_`, with -1 for a tie.
     cell_counts_ : ndarray of shape (n_cells, n_classes)
     """
+
+    _counts_votes = True
 
     def _fit(self, data: TrainingSet) -> Rule:
         cells, counts = data.total(_count_cells, _merge_cells)

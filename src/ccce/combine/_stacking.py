@@ -1,19 +1,25 @@
 """Any scikit-learn classifier as a combiner."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from scipy import sparse
+from sklearn import config_context
+from sklearn.utils.validation import check_is_fitted
 
+from ccce._inputs.containers import to_array
 from ccce._inputs.profiles import read_for_scoring
-from ccce._inputs.values import check_values, routes
+from ccce._inputs.reading import Reading
+from ccce._inputs.values import check_values, routes, to_probabilities
+from ccce._utils.estimators import HoldsEstimators
 from ccce.combine._base import BaseCombiner
+from ccce.combine._coded_labels import fit_classifier, map_eval_sets, trained_columns
+from ccce.combine._fit_arguments import check_no_resampler, for_rows, weight_parameters
 from ccce.combine._training import TrainingSet
 
 
-class Stacking(BaseCombiner):
+class Stacking(HoldsEstimators, BaseCombiner):
     """Trains a classifier on the flattened profiles. It has no scorer and no model file: pickle it.
 
     Parameters
@@ -24,47 +30,87 @@ class Stacking(BaseCombiner):
     Attributes
     ----------
     estimator_ : the fitted clone of `estimator`
+        One that takes only the codes 0, 1, 2, ... as labels, as XGBoost does, is wrapped to answer in labels.
     """
 
     def __init__(
         self,
         estimator: Any,
         *,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.estimator = estimator
 
-    def _fit(self, data: TrainingSet) -> Any:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any) -> Self:
+        """Fit on outputs that the models gave for rows they were not trained on.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_models, n_classes), mapping, or frame
+            As for the other combiners.
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Reaches every step of a pipeline that takes it.
+        **params
+            Go to the estimator's `fit`. Each X of an ``eval_set`` holds outputs too, or flattened profiles.
+        """
+        return self._fit_outputs(X, y, sample_weight, params=params)
+
+    def _fit(self, data: TrainingSet, params: dict[str, Any] | None = None, features: Any = None) -> Any:
         if not data.in_memory:
             raise TypeError("Stacking cannot fit on a Dask array: call .compute(), or use another combiner.")
         if not hasattr(self.estimator, "predict_proba"):
             raise TypeError(f"Stacking needs predict_proba, which {self.estimator!r} lacks.")
-        if data.has_weights and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise TypeError(f"{self.estimator!r} cannot take sample_weight.")
-        rows = data.all_rows()
-        weights = {"sample_weight": rows.weights} if data.has_weights else {}
-        self.estimator_ = clone(self.estimator).fit(
-            rows.flat.astype(np.float64), data.classes[rows.labels], **weights
-        )
+        rows, numbers, n_given = data.numbered_rows()
+
+        def flatten(X: Any, y: Any) -> tuple[NDArray, Any]:
+            if np.shape(X)[1:] == (data.n_all_models * data.n_classes,):
+                X = np.reshape(X, (-1, data.n_all_models, data.n_classes))
+            else:
+                X = _read_profiles(X, data.names, data.classes, data.reading)
+            return X[:, data.models].reshape(len(X), -1), y
+
+        arguments = map_eval_sets(for_rows(params or {}, numbers, n_given), flatten)
+        if data.has_weights:
+            if (keys := weight_parameters(self.estimator)) is None:
+                raise TypeError(f"{self.estimator!r} cannot take sample_weight.")
+            check_no_resampler(self.estimator, "The estimator")
+            arguments = dict.fromkeys(keys, rows.weights) | arguments
+        X = beside_features(rows.flat.astype(np.float64), None if features is None else features[numbers])
+        self._takes_features_ = features is not None
+        with config_context(enable_metadata_routing=False):  # the arguments are addressed to their steps
+            self.estimator_ = fit_classifier(
+                self.estimator, X, data.classes[rows.labels], arguments, data.classes
+            )
         return self.estimator_
 
-    def _keep(self, fits: list[Any], data: TrainingSet) -> None:
-        self._estimators_ = fits
+    def _keep(self, fits: list[Any], data: TrainingSet, reading: Reading) -> None:
+        self._estimators_, self._reading_ = fits, reading
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities of shape (n_rows, n_classes), in float64."""
+        return self._predict_proba(X, None)
+
+    def _predict_proba(self, X: Any, features: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
-        profiles = read_for_scoring(X, self.model_names_, self.n_models_, self.classes_)
-        profiles = np.asarray(profiles, np.float64)
+        if self._takes_features_ and features is None:
+            raise ValueError(
+                "This was fitted with passthrough=True, and needs the features: ask its ensemble."
+            )
+        profiles = _read_profiles(X, self.model_names_, self.classes_, self._reading_)
         absent = check_values(profiles, self.model_names_, len(self._estimators_) > 1)
         answer = np.zeros((len(profiles), len(self.classes_)))
         for rows, kept, index in routes(np.clip(profiles, 0, 1), absent):
             estimator = self._estimators_[index]
-            columns = np.searchsorted(self.classes_, estimator.classes_)
-            answer[np.ix_(rows, columns)] = estimator.predict_proba(kept.reshape(len(kept), -1))
+            flat = beside_features(kept.reshape(len(kept), -1), None if features is None else features[rows])
+            known = np.asarray(estimator.classes_)
+            own = trained_columns(to_array(estimator.predict_proba(flat), "The estimator's output"), known)
+            answer[np.ix_(rows, np.searchsorted(self.classes_, known))] = own
         return answer
 
     def predict(self, X: Any) -> NDArray:
@@ -75,3 +121,26 @@ class Stacking(BaseCombiner):
     def supports(self, X: Any) -> NDArray[np.float64]:
         """The same as `predict_proba`."""
         return self.predict_proba(X)
+
+
+def _read_profiles(
+    X: Any, names: tuple[str, ...] | None, classes: NDArray, reading: Reading
+) -> NDArray[np.float64]:
+    values, raw = read_for_scoring(X, names, classes, reading)
+    return np.asarray(to_probabilities(reading, None, values) if raw else values, np.float64)
+
+
+def read_features(X: Any) -> Any:
+    """A table whose rows can be indexed, to go beside flattened profiles."""
+    features = X.tocsr() if sparse.issparse(X) else to_array(X, "X")
+    if features.ndim != 2:
+        raise ValueError(f"passthrough needs X to be a table of features, but its shape is {features.shape}.")
+    return features
+
+
+def beside_features(flat: NDArray, features: Any) -> Any:
+    if features is None:
+        return flat
+    if sparse.issparse(features):
+        return sparse.hstack([flat, features], format="csr")
+    return np.hstack([flat, features.astype(object) if features.dtype.kind in "US" else features])

@@ -35,15 +35,34 @@ def uneven(weights: NDArray) -> NDArray | None:
 
 
 def votes(rows: LabelledProfiles) -> NDArray[np.int32]:
-    """Each model's most supported class, the first of them on a tie."""
+    """Each model's most supported class, or -1 where several tie."""
     chosen = np.empty(rows.profiles.shape[:2], np.int32)
     statistics.cast_votes(rows.profiles.reshape(-1, rows.profiles.shape[2]), chosen.reshape(-1))
     return chosen
 
 
+def split_votes(rows: LabelledProfiles, chosen: NDArray[np.int32]) -> tuple[NDArray, NDArray, NDArray]:
+    """The row and the model of each tied vote, and each class's share of it."""
+    row, model = np.nonzero(chosen < 0)
+    supports = rows.profiles[row, model]
+    tied = supports == supports.max(axis=1, keepdims=True)
+    return row, model, tied / tied.sum(axis=1, keepdims=True)
+
+
+def right_shares(rows: LabelledProfiles) -> NDArray:
+    """How much of each model's vote goes to the true class, as (n_rows, n_models)."""
+    chosen = votes(rows)
+    right = chosen == rows.labels[:, None]
+    if chosen.min(initial=0) < 0:
+        row, model, shares = split_votes(rows, chosen)
+        right = right.astype(np.float64)
+        right[row, model] = shares[np.arange(len(row)), rows.labels[row]]
+    return right
+
+
 def correct_votes(rows: LabelledProfiles) -> NDArray[np.float64]:
     """The weight of the rows that each model gets right."""
-    return np.einsum("n,nm->m", rows.weights, votes(rows) == rows.labels[:, None])
+    return np.einsum("n,nm->m", rows.weights, right_shares(rows))
 
 
 def sums_by_group(values: NDArray, groups: NDArray, weights: NDArray, n_groups: int) -> NDArray[np.float64]:

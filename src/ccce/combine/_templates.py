@@ -1,5 +1,7 @@
 """Combiners with one template for each class."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -23,21 +25,27 @@ class ClassTemplates(ExplainedCombiner):
         check_size_limit(data.n_models * data.n_classes**2)
         seen = np.flatnonzero(data.class_rows)
         self.template_sizes_ = data.class_weights[seen]
-        means = data.total(_class_sums)[seen] / self.template_sizes_[:, None]
+        means = data.total(_class_sums)[slice(None) if len(seen) == data.n_classes else seen]
+        means /= self.template_sizes_[:, None]
         templates = means.reshape(len(seen), data.n_models, data.n_classes)
         rule = make_rule(
             method, similarity=similarity, templates=templates, template_classes=seen, sharpness=1
         )
         self.templates_ = rule.arrays["templates"]
-        self.template_supports_ = (seen[:, None] == np.arange(data.n_classes)).astype(np.float64)
+        self._template_classes_ = seen
 
         rows = data.sample(min(TEMPERATURE_ROWS, max(256, TEMPERATURE_COST // means.size)))
-        scorer = Scorer(Record(np.arange(data.n_classes), data.n_models, None, (rule,)))
+        scorer = Scorer(Record.of_rule(rule, data.n_models, data.n_classes))
         scores = scorer._answer(rows.profiles, "scores", self.n_jobs)[:, seen]
         sharpness = _fit_sharpness(scores, np.searchsorted(seen, rows.labels), rows.weights, data)
         self.temperature_ = 1 / sharpness
         rule.arrays["sharpness"] = np.array(sharpness)
         return rule
+
+    @property
+    def template_supports_(self) -> NDArray[np.float64]:
+        """1 for each template's class. With many classes it is as large as the model, so it is not kept."""
+        return (self._template_classes_[:, None] == np.arange(len(self.classes_))).astype(np.float64)
 
 
 def _class_sums(rows: LabelledProfiles) -> NDArray[np.float64]:
@@ -86,11 +94,13 @@ class DecisionTemplates(ClassTemplates):
         self,
         similarity: str = "euclidean",
         *,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.similarity = similarity
 
     def _fit(self, data: TrainingSet) -> Rule:

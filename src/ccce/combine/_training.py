@@ -10,19 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._inputs.blockwise import MappedProfiles
-from ccce._inputs.labels import distinct_labels, encode, to_labels
-from ccce._inputs.profiles import read_for_fit
+from ccce._inputs.reading import Reading
 from ccce._inputs.values import check_values
 from ccce._kernels.combine import statistics
 from ccce._utils.buffers import for_kernels, is_on_disk, is_ready_for_kernels
 from ccce._utils.checks import check_weights
-from ccce._utils.chunks import aligned_chunks, is_dask, known_rows, run_pass
-from ccce._utils.threads import Workers, row_blocks
+from ccce._utils.chunks import run_pass
+from ccce._utils.threads import Workers
 from ccce.combine._sampling import draw, sampling_rates
 from ccce.combine._statistics import LabelledProfiles, concatenate
-from ccce.serving._record import MAX_FALLBACK_MODELS, check_shape_limits
-
-BLOCK_VALUES = 1 << 20
 
 # Raw profiles, encoded labels, weights or None, and the number of the first row.
 Part = tuple[Any, Any, Any, int]
@@ -34,14 +30,16 @@ class Reader:
 
     names: tuple[str, ...] | None
     absent_allowed: int
+    convert: Callable[[Any], NDArray] | None = None  # from raw profiles to probabilities, where they differ
     dropped_model: int | None = None
     weight_unit: float = 1.0
-    known_in_range: bool = False
+    known_in_range: bool = False  # or else raw, and to be left as they are
 
     def read(
         self, profiles: NDArray, labels: NDArray, weights: Any, first_row: int
     ) -> tuple[LabelledProfiles, bool]:
-        profiles, labels = for_kernels(profiles), np.require(labels, requirements=["C", "A"])
+        profiles = for_kernels(profiles) if self.convert is None else self.convert(profiles)
+        labels = np.require(labels, requirements=["C", "A"])
         if weights is None:
             weights = np.ones(len(labels))
         else:
@@ -87,10 +85,11 @@ class TrainingSet:
         whole: Part | None,
         reader: Reader,
         classes: NDArray,
-        n_models: int,
+        reading: Reading,
         workers: Workers,
     ) -> None:
         self._parts, self._whole, self.classes, self.workers = parts, whole, classes, workers
+        self.reading, n_models = reading, len(reading.models)
         self.names, self.n_all_models, self.n_classes = reader.names, n_models, len(classes)
         self.models = np.delete(
             np.arange(n_models), [] if reader.dropped_model is None else reader.dropped_model
@@ -121,7 +120,8 @@ class TrainingSet:
             return False
         profiles, reader = self._whole[0], self._reader
         untouched = reader.known_in_range and reader.dropped_model is None and self.n_rows == len(profiles)
-        return (untouched and is_ready_for_kernels(profiles)) or not is_on_disk(profiles)
+        viewable = reader.convert is None and is_ready_for_kernels(profiles)
+        return (untouched and viewable) or not is_on_disk(profiles)
 
     @property
     def has_weights(self) -> bool:
@@ -129,7 +129,7 @@ class TrainingSet:
 
     def without(self, model: int) -> "TrainingSet":
         reader = replace(self._reader, dropped_model=model, weight_unit=1.0)
-        return TrainingSet(self._parts, self._whole, reader, self.classes, self.n_all_models, self.workers)
+        return TrainingSet(self._parts, self._whole, reader, self.classes, self.reading, self.workers)
 
     def total(
         self, statistic: Callable[[LabelledProfiles], Any], merge: Callable[[Sequence[Any]], Any] = _sum
@@ -145,6 +145,13 @@ class TrainingSet:
             else self._reader.read(*self._whole)[0]
         )
 
+    def numbered_rows(self) -> tuple[LabelledProfiles, NDArray[np.intp], int]:
+        """`all_rows` in memory, with each one's place in the input, and the input's number of rows."""
+        assert self._whole is not None
+        values, codes, weights, _ = self._whole
+        rows = self._reader.read(values, np.arange(len(codes)), weights, 0)[0]
+        return rows._replace(labels=codes[rows.labels]), rows.labels.astype(np.intp), len(codes)
+
     def sample(self, size: int, seed: int = 0) -> LabelledProfiles:
         """All rows, or about `size` of them, weighted to stand for all."""
         if self.n_rows <= size:
@@ -154,62 +161,3 @@ class TrainingSet:
 
     def _run(self, task: Callable[..., Any], merge: Callable[[Sequence[Any]], Any]) -> Any:
         return run_pass(task, self._parts, merge, self.workers)
-
-
-def read_training_set(
-    X: Any, y: Any, sample_weight: Any, classes: Any, *, fallback: bool, workers: Workers
-) -> TrainingSet:
-    if y is None:
-        raise ValueError("A combiner requires y to be passed, but the target y is None.")
-    if is_dask(y):
-        chunks = y.to_delayed()
-        lone = [(chunk,) for chunk in (chunks.ravel() if hasattr(y, "chunks") else chunks)]
-        labels, y_labels = y, run_pass(lambda chunk: _distinct([chunk]), lone, _distinct, workers)
-    else:
-        labels = to_labels(y, "y")
-        y_labels = distinct_labels(labels)
-    if not len(y_labels):
-        raise ValueError("y is empty: a combiner needs at least one row.")
-    profiles = read_for_fit(X, y_labels, classes, y, sample_weight)
-    values, classes = profiles.values, np.array(profiles.classes)
-    n_models, n_classes = values.shape[1:]
-    check_shape_limits(n_models, n_classes)
-    if fallback and not 2 <= n_models <= MAX_FALLBACK_MODELS:
-        raise ValueError(f"missing='fallback' needs 2 to {MAX_FALLBACK_MODELS} models, not {n_models}.")
-    reader = Reader(profiles.names, int(fallback))
-    if is_dask(values):
-        return TrainingSet(
-            _lazy_parts(values, labels, sample_weight, classes), None, reader, classes, n_models, workers
-        )
-
-    codes = _encode(labels, classes) if is_dask(labels) else encode(labels, classes)
-    if len(codes) != len(values):
-        raise ValueError(f"X has {len(values)} rows (shape {values.shape}), but y has {len(codes)}.")
-    weights = None if sample_weight is None else check_weights(sample_weight, len(codes))
-    # A block outweighs the largest statistic of it, which holds a profile for each class.
-    blocks = row_blocks(len(codes), max(BLOCK_VALUES // (n_models * n_classes), 8 * n_classes))
-    parts = [
-        (values[rows], codes[rows], None if weights is None else weights[rows], rows.start) for rows in blocks
-    ]
-    return TrainingSet(parts, (values, codes, weights, 0), reader, classes, n_models, workers)
-
-
-def _lazy_parts(profiles: Any, labels: Any, weights: Any, classes: NDArray) -> list[Part]:
-    from dask import delayed
-
-    profiles = known_rows(profiles)
-    starts = np.cumsum([0, *filter(None, profiles.chunks[0])]).tolist()
-    chunks = aligned_chunks(profiles, y=labels, sample_weight=weights)
-    return [
-        (chunk, delayed(_encode)(chunk_labels, classes), chunk_weights, start)
-        for (chunk, chunk_labels, chunk_weights), start in zip(chunks, starts, strict=False)
-    ]
-
-
-def _distinct(chunks: Sequence[Any]) -> NDArray:
-    labels = [to_labels(chunk, "y") for chunk in chunks]
-    return distinct_labels(np.concatenate([chunk for chunk in labels if len(chunk)] or labels))
-
-
-def _encode(labels: Any, classes: NDArray) -> NDArray[np.int32]:
-    return encode(to_labels(np.asarray(labels), "y"), classes)

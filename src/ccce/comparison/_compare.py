@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
 
 from ccce import combine
-from ccce._inputs.labels import distinct_labels, encode, to_labels
-from ccce._inputs.profiles import read_for_fit
-from ccce._inputs.values import check_values
-from ccce._utils.buffers import for_kernels
-from ccce._utils.checks import check_choice, check_weights
-from ccce._utils.chunks import is_dask
-from ccce._utils.estimators import named_pairs, seeded_clone
+from ccce._inputs.labels import encode
+from ccce._inputs.profiles import InputOptions
+from ccce._utils.checks import check_choice
+from ccce._utils.estimators import fresh_copy, named_pairs, seeded_clone
 from ccce._utils.folds import Fold, classes_left_out, split
 from ccce._utils.progress import progress
 from ccce._utils.random_state import to_random_state
@@ -24,6 +20,7 @@ from ccce._utils.threads import check_n_jobs
 from ccce.combine._base import BaseCombiner
 from ccce.comparison._fold_scores import FoldScorer, read_scoring
 from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
+from ccce.comparison._stored_outputs import StoredOutputs, read_outputs
 
 
 def compare(
@@ -36,6 +33,8 @@ def compare(
     sample_weight: ArrayLike | None = None,
     *,
     without_each: bool = True,
+    kind: Any = "proba",
+    pos_label: Any = None,
     classes: ArrayLike | None = None,
     missing: str = "error",
     random_state: Any = None,
@@ -52,8 +51,9 @@ def compare(
     combiners : list of combiners, or mapping from name to combiner, optional
         By default, every kind but :class:`Stacking`.
     scoring : str, callable, list of str or mapping, default=("neg_log_loss", "accuracy")
-        scikit-learn's scorers; the first one ranks. For named binary scorers the positive class is 1 or,
-        where that is no label, the larger label. A callable's `X` holds the candidate's probabilities.
+        scikit-learn's scorers; the first one ranks. For named binary scorers the positive class is
+        `pos_label`, or else 1 or, where that is no label, the larger label. A callable's `X` holds the
+        candidate's probabilities.
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified and unshuffled, and keeps `groups` whole.
     groups : array-like of shape (n_rows,), optional
@@ -62,6 +62,12 @@ def compare(
     without_each : bool, default=True
         Show what each model adds, at the cost of one more fit for each model and fold. It uses the first
         :class:`SoftCCCE` in `combiners`, and adds one if there is none.
+    kind : {"proba", "logit", "score", "label"}, or a list or mapping of them, default="proba"
+        What each model gives, as for the combiners, whose own `kind` and `pos_label` are not used. The maps
+        of scores are learned in each fold.
+    pos_label : label, optional
+        Of two classes, the one that a lone probability or logit speaks of, and that binary scorers call
+        positive.
     classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
     missing : {"error", "fallback"}, default="error"
@@ -91,7 +97,7 @@ def compare(
     check_n_jobs(n_jobs)
     fallback = check_choice("missing", missing, ("error", "fallback")) == "fallback"
     metrics = read_scoring(scoring)
-    data = _read(X, y, sample_weight, groups, classes, fallback)
+    data = read_outputs(X, y, sample_weight, groups, InputOptions(classes, kind, pos_label), fallback)
     folds = _weighted_folds(split(cv, data.profiles, data.labels, groups), data.weights)
 
     random_state = to_random_state(random_state)
@@ -103,7 +109,9 @@ def compare(
             reference = "SoftCCCE (default)" if "SoftCCCE" in named else "SoftCCCE"
             named[reference] = seeded_clone(combine.SoftCCCE(), random_state)
     for combiner in named.values():
-        combiner.set_params(classes=data.classes, n_jobs=combiner.n_jobs or n_jobs)
+        combiner.set_params(
+            kind="proba", pos_label=None, classes=data.classes, n_jobs=combiner.n_jobs or n_jobs
+        )
         if fallback:
             combiner.set_params(missing=missing)
     candidates = _candidates(named, reference, data)
@@ -118,26 +126,13 @@ def compare(
     scores = np.empty((len(metrics), len(candidates), len(folds)))
     with progress(verbose, "Comparing", scores[0].size) as advance:
         for column, (train_rows, test_rows) in enumerate(folds):
-            train, test = data.take(train_rows), data.take(test_rows)
-            score = FoldScorer(codes[test_rows], test.weights, data.classes)
+            train, test = data.split(train_rows, test_rows, n_jobs)
+            score = FoldScorer(codes[test_rows], test.weights, data.classes, data.reading.pos_label)
             for row, candidate in enumerate(candidates):
                 answers = candidate.answer(train, test.profiles)
                 scores[:, row, column] = [score(scorer, answers) for scorer in metrics.values()]
                 advance()
     return _rank(candidates, list(metrics), scores, reference, folds)
-
-
-@dataclass(frozen=True)
-class _Data:
-    profiles: NDArray
-    labels: NDArray
-    weights: NDArray | None
-    classes: NDArray
-    names: tuple[str, ...] | None
-
-    def take(self, rows: NDArray) -> "_Data":
-        weights = None if self.weights is None else self.weights[rows]
-        return _Data(self.profiles.take(rows, axis=0), self.labels[rows], weights, self.classes, self.names)
 
 
 @dataclass(frozen=True)
@@ -147,7 +142,7 @@ class _Candidate:
     combiner: Any = None
     model: int = -1
 
-    def answer(self, train: _Data, profiles: NDArray) -> NDArray[np.float64]:
+    def answer(self, train: StoredOutputs, profiles: NDArray) -> NDArray[np.float64]:
         """Probabilities for `profiles`, after a fit on `train`."""
         if self.kind == ALONE:
             supports = np.clip(profiles[:, self.model], 0, 1, dtype=np.float64)
@@ -159,26 +154,10 @@ class _Candidate:
         elif train.names:  # a combiner's own weights may go by name
             X = dict(zip(train.names, X.swapaxes(0, 1), strict=True))
         try:
-            return clone(self.combiner).fit(X, train.labels, train.weights).predict_proba(profiles)
+            return fresh_copy(self.combiner).fit(X, train.labels, train.weights).predict_proba(profiles)
         except Exception as error:
             error.add_note(f"Raised while comparing {self.name!r}. Choose the candidates with combiners=.")
             raise
-
-
-def _read(X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any, fallback: bool) -> _Data:
-    labels = to_labels(y, "y")
-    if not len(labels):
-        raise ValueError("y is empty: there is nothing to compare on.")
-    read = read_for_fit(X, distinct_labels(labels), classes, y, sample_weight, groups)
-    if is_dask(read.values):
-        raise TypeError("compare works in memory: pass a sample of the Dask array, after .compute().")
-    profiles = for_kernels(read.values)
-    if len(profiles) != len(labels):
-        raise ValueError(f"X has {len(profiles)} rows (shape {profiles.shape}), but y has {len(labels)}.")
-    if not (profiles.size and 0 <= profiles.min() <= profiles.max() <= 1):
-        check_values(profiles, read.names, int(fallback))
-    weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
-    return _Data(profiles, labels, weights, np.asarray(read.classes), read.names)
 
 
 def _weighted_folds(folds: list[Fold], weights: NDArray | None) -> list[Fold]:
@@ -233,7 +212,7 @@ def _describe(combiner: Any) -> str:
     return " ".join(repr(combiner).split()).removesuffix("()")
 
 
-def _candidates(named: dict[str, Any], reference: str | None, data: _Data) -> list[_Candidate]:
+def _candidates(named: dict[str, Any], reference: str | None, data: StoredOutputs) -> list[_Candidate]:
     models = data.names or [f"model {index}" for index in range(data.profiles.shape[1])]
     candidates = [_Candidate(name, COMBINER, combiner) for name, combiner in named.items()]
     candidates += [_Candidate(f"{model} alone", ALONE, None, index) for index, model in enumerate(models)]

@@ -13,6 +13,12 @@ from sklearn.metrics import get_scorer
 DEFAULT_METRICS = ("neg_log_loss", "accuracy")
 # These are defined on a fold that lacks a class, but learn the classes from the labels that they are given.
 NEED_EVERY_LABEL = ("neg_brier_score", "top_k_accuracy", "d2_log_loss_score", "d2_brier_score")
+# These look for the label 1 or take the larger label, and get the positive class under both names. Every
+# other scorer gets the labels themselves, whose values may matter to it.
+NEED_A_POSITIVE_CLASS = (
+    *("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score", "d2_brier_score"),
+    *("positive_likelihood_ratio", "neg_negative_likelihood_ratio"),
+)
 UNDEFINED_WITHOUT_A_CLASS = ("roc_auc", "average_precision")
 
 
@@ -35,21 +41,26 @@ def read_scoring(scoring: Any) -> dict[str, Any]:
 class Answers(ClassifierMixin, BaseEstimator):
     """A classifier whose input is its own answer, so that one prediction serves every scorer."""
 
-    def __init__(self, classes: NDArray) -> None:
+    def __init__(self, classes: NDArray, ties_to_last: bool = False) -> None:
         self.classes = self.classes_ = classes
+        self.ties_to_last = ties_to_last  # where the columns were reversed
 
     def predict_proba(self, X: NDArray) -> NDArray:
         return X
 
     def predict(self, X: NDArray) -> NDArray:
-        return self.classes[X.argmax(axis=1)]
+        return self.classes[~X[:, ::-1].argmax(axis=1) if self.ties_to_last else X.argmax(axis=1)]
 
 
 class FoldScorer:
     """Scores answers for the test rows of one fold."""
 
-    def __init__(self, codes: NDArray, weights: NDArray | None, classes: NDArray) -> None:
+    def __init__(
+        self, codes: NDArray, weights: NDArray | None, classes: NDArray, pos_label: int | None
+    ) -> None:
         self._codes, self._weights, self._classes = codes, weights, classes
+        labels = classes.tolist()
+        self._positive = pos_label if pos_label is not None else labels.index(1) if 1 in labels else 1
         self._absent = np.flatnonzero(np.bincount(codes, minlength=len(classes)) == 0)
 
     def __call__(self, scorer: Any, answers: NDArray) -> float:
@@ -73,9 +84,11 @@ class FoldScorer:
             return self._ask(scorer, answers, codes, weights)
 
     def _ask(self, scorer: Any, answers: NDArray, codes: NDArray, weights: NDArray | None) -> float:
-        classes = self._classes
-        if isinstance(scorer, str) and 1 not in classes.tolist():
-            classes = np.arange(len(classes))  # named scorers call 1 positive: make that the larger label
+        classes, reverses = self._classes, False
+        if scorer in NEED_A_POSITIVE_CLASS and len(classes) == 2:
+            classes, reverses = np.arange(2), self._positive == 0
+            if reverses:
+                answers, codes = np.ascontiguousarray(answers[:, ::-1]), 1 - codes
         keywords = {} if weights is None else {"sample_weight": weights}
         with config_context(enable_metadata_routing=False):
-            return float(get_scorer(scorer)(Answers(classes), answers, classes[codes], **keywords))
+            return float(get_scorer(scorer)(Answers(classes, reverses), answers, classes[codes], **keywords))

@@ -6,23 +6,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Bunch, column_or_1d
+from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ccce._inputs.containers import count_rows, to_array
-from ccce._inputs.labels import distinct_labels, encode, to_classes, to_labels
-from ccce._inputs.placement import stack_by_class
-from ccce._inputs.recognition import check_indexes
-from ccce._utils.checks import check_choice, check_weights
-from ccce._utils.estimators import fresh_fit, seeded_clone
+from ccce._inputs.containers import axis_labels, count_rows
+from ccce._inputs.labels import distinct_labels, encode
+from ccce._inputs.profiles import positive_class
+from ccce._utils.checks import check_choice, check_flag, check_weights
+from ccce._utils.estimators import RequestsWeights, fresh_fit, named_pairs, seeded_clone
 from ccce._utils.folds import split
 from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
-from ccce.combine import BordaCount, FixedRule, MajorityVote, SoftCCCE
-from ccce.combine._base import BaseCombiner
+from ccce.combine import SoftCCCE
+from ccce.combine._stacking import beside_features, read_features
+from ccce.ensemble._combiner_setup import leave_out_dropped, new_combiner
 from ccce.ensemble._fit_parameters import build_router, fit_arguments
+from ccce.ensemble._member_profiles import learn_reading, mean_profiles, reading_of_votes, to_profiles
 from ccce.ensemble._members import (
     Member,
     active_members,
@@ -31,17 +33,27 @@ from ccce.ensemble._members import (
     input_tags,
 )
 from ccce.ensemble._named_members import NamedMembers
-from ccce.ensemble._out_of_fold import Recipe, assemble, fit_members, warn_of_unsound_outputs
+from ccce.ensemble._out_of_fold import (
+    HeldOut,
+    Recipe,
+    check_every_row_is_tested,
+    fit_members,
+    gather,
+    warn_of_unsound_outputs,
+)
+from ccce.ensemble._training_data import check_columns, check_order, feature_names, read_labels
 
 # Below this, joblib's start-up outweighs what threads save in predicting.
 THREADED_ROWS = 10_000
 
 
-class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
+class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, NamedMembers):
     """Fits several classifiers, and fuses them with a combiner trained on their out-of-fold outputs.
 
     Members see `X`, the labels and the weights as given. Their outputs are aligned by label, and a member
-    abstains on a class that it does not know. One without `predict_proba` gives one-hot labels.
+    abstains on a class that it does not know. One without `predict_proba` gives its `decision_function`, as a
+    score whose map to probabilities is learned, or else its labels. Combiners of hard votes count what the
+    members `predict`.
 
     Parameters
     ----------
@@ -49,6 +61,7 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         ``set_params`` reaches a member as ``name`` and its parameters as ``name__parameter``; "drop" leaves
         it out. A :class:`~sklearn.frozen.FrozenEstimator` is used as it is.
     combiner : ccce combiner, default=SoftCCCE()
+        The ensemble sets its `kind` from what the members give.
     cv : int, splitter, iterable of splits, "prefit" or "skip", default=5
         A number of folds is stratified and unshuffled, and keeps `groups` whole. A row that is tested several
         times gets its mean output, and one that is never tested does not train the combiner. "prefit" takes
@@ -61,18 +74,26 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         Seeds each `random_state` of the members and the combiner that is None.
     verbose : bool, default=False
         Show a progress bar of the members' fits.
+    passthrough : bool, default=False
+        Give the combiner, which must be :class:`Stacking`, the features of `X` after the outputs.
+    flatten_transform : bool, default=False
+        Make `transform` give a table, with a column for each member and class and then any features that are
+        passed through. It then supports `get_feature_names_out` and `set_output`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels of `y`, of fitted members and of the combiner's `classes`, sorted.
     estimators_ : list of classifiers
-        The members, fitted on all rows.
+        The members, fitted on all rows. One that takes only the codes 0, 1, 2, ... as labels, as XGBoost
+        does, is wrapped to answer in labels: its `estimator_` is the model itself.
     named_estimators_ : Bunch
     combiner_ : ccce combiner
-        Fitted, with the members' names. ``combiner_.save(path)`` writes a model file.
+        Fitted, with the members' names. ``combiner_.save(path)`` writes a model file, which
+        takes each member's own output by name, or a bare array from `transform`.
     oof_profiles_ : ndarray of shape (n_rows, n_members, n_classes)
-        The held-out outputs in input order; NaN for rows that were never tested. None under "skip".
+        The held-out outputs as probabilities, in input order; NaN for rows that were never tested. None under
+        "skip".
     oof_rows_ : ndarray
         The indices of the rows that have one.
 
@@ -102,6 +123,9 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        *,
+        passthrough: bool = False,
+        flatten_transform: bool = False,
     ):
         self.estimators = estimators
         self.combiner = combiner
@@ -109,6 +133,8 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.passthrough = passthrough
+        self.flatten_transform = flatten_transform
 
     def fit(
         self,
@@ -130,80 +156,179 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         groups : array-like of shape (n_rows,), optional
             Goes to the splitter.
         **params
-            Metadata for the members that request it, under metadata routing.
+            ``name__parameter`` goes to that member's `fit`, cut to each fold if it has a value for each row.
+            Under metadata routing, anything else goes to the members that request it.
         """
         with fresh_fit(self):
             self._fit(X, y, sample_weight, groups, params)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, params: dict[str, Any]) -> None:
+    def fit_transform(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Any:
+        """Fit, and give the out-of-fold outputs, on which a later step can learn what to trust.
+
+        So it differs from ``fit(X, y).transform(X)``, unless `cv` is "skip" or "prefit". The splits must test
+        every row.
+        """
+        with fresh_fit(self):
+            has_folds = self._fit(X, y, sample_weight, groups, params, tests_every_row=True)
+        return self._as_output(self.oof_profiles_.copy() if has_folds else self._profiles(X, votes=False), X)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        params: dict[str, Any],
+        tests_every_row: bool = False,
+    ) -> bool:
+        """Returns whether there were folds."""
         check_n_jobs(self.n_jobs)
+        check_flag("flatten_transform", self.flatten_transform)
         given = check_members(self.estimators, self.get_params(deep=False))
-        labels = _read_labels(X, y, sample_weight, groups)
+        labels = read_labels(X, y, sample_weight, groups)
         weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
         validate_data(self, X, skip_check_array=True)
+        self._columns_ = axis_labels(X, 1)
 
         random_state = None if self.random_state is None else to_random_state(self.random_state)
-        combiner = self._new_combiner(random_state)
-        arguments = fit_arguments(self, self._members_to_fit(), weights, groups, params)
+        combiner = new_combiner(
+            self.combiner,
+            skips_folds=self._skips_folds,
+            passthrough=check_flag("passthrough", self.passthrough),
+            random_state=random_state,
+            n_jobs=self.n_jobs,
+        )
+        features = read_features(X) if self.passthrough else None
+        names = [name for name, _ in named_pairs(self.estimators)]
+        dropped = [name for name in names if name not in given]
+        leave_out_dropped(combiner, names, dropped)
+        arguments = fit_arguments(self, self._members_to_fit(), dropped, weights, groups, params)
+        frozen = {name: given[name] for name in given if name not in arguments}
+        self.classes_ = all_classes(distinct_labels(labels), frozen, combiner.classes, bool(arguments))
+        ready = {name: Member.of(name, estimator, self.classes_) for name, estimator in frozen.items()}
+        for name, estimator in frozen.items():
+            check_order(self._columns_, getattr(estimator, "feature_names_in_", None), f"member {name!r}")
         recipes = [
-            Recipe(name, seeded_clone(given[name], random_state), arguments[name]) for name in arguments
+            Recipe(name, seeded_clone(given[name], random_state), own, self.classes_, combiner._counts_votes)
+            for name, own in arguments.items()
         ]
-        ready = {name: Member.of(name, member) for name, member in given.items() if name not in arguments}
-        classes = _find_classes(labels, ready, combiner)
 
-        outputs = {
-            name: (member.output(X, len(labels)), member.columns(classes)) for name, member in ready.items()
-        }
         folds = split(self.cv, X, labels, groups) if recipes and not self._skips_folds else []
-        fitted, held_out = fit_members(recipes, X, labels, folds, classes, self.n_jobs, self.verbose)
-        combiner.set_params(classes=classes)
-        if self._skips_folds:  # the rule needs only the names and classes
-            profiles, rows = None, np.arange(0)
-            combiner.fit(dict.fromkeys(given, np.zeros((1, len(classes)))), classes[:1])
-        else:
-            profiles, rows = assemble(list(given), outputs, held_out, folds, len(labels), len(classes))
-            kept = slice(None) if len(rows) == len(labels) else rows
-            named = dict(zip(given, profiles[kept].swapaxes(0, 1), strict=True))
-            combiner.fit(named, labels[kept], None if weights is None else weights[kept])
-            warn_of_unsound_outputs(
-                profiles, rows, encode(labels, classes), classes, folds, list(given), ready
-            )
-
+        if tests_every_row:
+            check_every_row_is_tested(folds, len(labels))
+        fitted, answers = fit_members(recipes, X, labels, folds, self.n_jobs, self.verbose)
         self._members_ = [(ready | fitted)[name] for name in given]
-        columns = [member.columns(classes) for member in self._members_]
-        aligned = all(np.array_equal(places, np.arange(len(classes))) for places in columns)
-        self._columns_ = None if aligned else columns
         self.estimators_ = [member.estimator for member in self._members_]
         self.named_estimators_ = Bunch(**dict(zip(given, self.estimators_, strict=True)))
-        self.oof_profiles_, self.oof_rows_, self.classes_ = profiles, rows, combiner.classes_
-        self.combiner_ = combiner
 
-    def transform(self, X: Any) -> NDArray:
-        """The members' outputs, as decision profiles of shape (n_rows, n_members, n_classes)."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        n_rows, members, n_classes = count_rows(X), self._members_, len(self.classes_)
+        # A fixed rule needs no outputs, unless a score's map must be learned: then from the rows that it saw.
+        idle = self._skips_folds and all(member.kind != "score" for member in self._members_)
+        held_out = (
+            HeldOut([], [], labels)
+            if idle
+            else gather(self._members_, answers, X, labels, folds, combiner._counts_votes)
+        )
+        self._fit_combiner(combiner, held_out, weights, features)
+        if not self._skips_folds:
+            codes = encode(labels, self.classes_)
+            warn_of_unsound_outputs(
+                self.oof_profiles_, self.oof_rows_, codes, self.classes_, folds, list(given), ready
+            )
+        return bool(folds)
+
+    def _fit_combiner(self, combiner: Any, held_out: HeldOut, weights: NDArray | None, features: Any) -> None:
+        members, classes = self._members_, self.classes_
+        self._reading_ = learn_reading(
+            members, held_out, weights, classes, positive_class(combiner.pos_label, classes)
+        )
+        reading = reading_of_votes(self._reading_, members) if combiner._counts_votes else self._reading_
+        names = [member.name for member in members]
+        kinds = {
+            name: own.kind for name, own in zip(names, reading.models, strict=True) if own.kind != "proba"
+        }
+        combiner.set_params(classes=classes, kind=kinds or "proba")
+        self.oof_profiles_: Any = None
+        self.oof_rows_ = np.arange(0)
+        if self._skips_folds:  # the rule needs only the names and classes
+            combiner._fit_outputs(
+                dict.fromkeys(names, np.zeros((1, len(classes)))), classes[:1], None, reading
+            )
+        else:
+            self.oof_profiles_ = seen = mean_profiles(held_out, classes, self._reading_, votes=False)
+            self.oof_rows_ = held_out.rows
+            if combiner._counts_votes:
+                seen = mean_profiles(held_out, classes, reading, votes=True)
+            kept = slice(None) if len(self.oof_rows_) == len(seen) else self.oof_rows_
+            combiner._fit_outputs(
+                dict(zip(names, seen[kept].swapaxes(0, 1), strict=True)),
+                held_out.labels[kept],
+                None if weights is None else weights[kept],
+                reading,
+                **({} if features is None else {"features": features[kept]}),
+            )
+        self._combiner_reading_, self.combiner_ = reading, combiner
+
+    def _profiles(self, X: Any, *, votes: bool) -> NDArray:
+        """The members' outputs as probabilities or, with `votes`, as what a combiner of hard votes counts."""
+        check_columns(self, X, self._columns_)
+        n_rows, ask = count_rows(X), Member.vote if votes else Member.output
         if not n_rows:
-            return np.empty((0, len(members), n_classes))
+            return np.empty((0, len(self._members_), len(self.classes_)))
         if self.n_jobs in (None, 1) or n_rows < THREADED_ROWS:
-            outputs = [member.output(X, n_rows) for member in members]
+            outputs = [ask(member, X, n_rows) for member in self._members_]
         else:
             parallel = Parallel(self.n_jobs, prefer="threads")
-            outputs = parallel(delayed(member.output)(X, n_rows) for member in members)
-        if self._columns_ is not None:
-            return stack_by_class(outputs, self._columns_, n_classes)
-        return np.concatenate(outputs, axis=1).reshape(n_rows, len(members), n_classes)
+            outputs = parallel(delayed(ask)(member, X, n_rows) for member in self._members_)
+        return to_profiles(outputs, self.classes_, self._combiner_reading_ if votes else self._reading_)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a small prediction
+            check_is_fitted(self)
+
+    def transform(self, X: Any) -> Any:
+        """The members' outputs as probabilities, of shape (n_rows, n_members, n_classes) unless flattened."""
+        self._check_fitted()
+        return self._as_output(self._profiles(X, votes=False), X)
+
+    def _as_output(self, profiles: NDArray, X: Any) -> Any:
+        if not self.flatten_transform:
+            return profiles
+        flat = profiles.reshape(len(profiles), len(self._members_) * len(self.classes_))
+        return beside_features(flat, read_features(X) if self.passthrough else None)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities of shape (n_rows, n_classes), in float64."""
-        profiles = self.transform(X)
+        self._check_fitted()
+        profiles = self._profiles(X, votes=self.combiner_._counts_votes)
+        if self.passthrough:
+            return self.combiner_._predict_proba(profiles, read_features(X))
         return self.combiner_.predict_proba(profiles)
 
     def predict(self, X: Any) -> NDArray:
         """The label of each row's largest probability; the first class wins a tie."""
-        profiles = self.transform(X)
-        return self.combiner_.predict(profiles)
+        self._check_fitted()
+        if self.passthrough:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.combiner_.predict(self._profiles(X, votes=self.combiner_._counts_votes))
+
+    @available_if(lambda self: self.flatten_transform)
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """A flattened `transform`'s columns: ``ensembleclassifier_<member>_<class>``, then any features."""
+        self._check_fitted()
+        features = feature_names(self, input_features)
+        prefix = type(self).__name__.lower()
+        names = [
+            f"{prefix}_{member.name}_{label}" for member in self._members_ for label in self.classes_.tolist()
+        ]
+        return np.array(names + (features if self.passthrough else []), dtype=object)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, members by name, and theirs as ``name__parameter``."""
@@ -214,12 +339,12 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
         return super().set_params(**params)
 
     def set_output(self, *, transform: Any = None) -> Self:
-        """Changes nothing, since profiles have three axes. A pipeline's `set_output` needs it to exist."""
-        return self
+        """Sets the container of a flattened `transform`. Profiles have three axes, and stay an array."""
+        return super().set_output(transform=transform) if self.flatten_transform else self
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Routes the metadata of `fit` to the members that are fitted there."""
-        return build_router(self, self._members_to_fit())
+        return build_router(type(self).__name__, super().get_metadata_routing(), self._members_to_fit())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "combiner_")
@@ -246,43 +371,3 @@ class EnsembleClassifier(ClassifierMixin, TransformerMixin, NamedMembers):
             return {}
         members = active_members(self.estimators)
         return {name: member for name, member in members.items() if not isinstance(member, FrozenEstimator)}
-
-    def _new_combiner(self, random_state: np.random.RandomState | None) -> Any:
-        if self.combiner is not None and not isinstance(self.combiner, BaseCombiner):
-            raise TypeError(
-                f"combiner must be an instance of a ccce combiner, not {self.combiner!r}. For a scikit-learn "
-                "classifier, use ccce.Stacking(classifier)."
-            )
-        weights = getattr(self.combiner, "weights", None)
-        is_fixed = isinstance(self.combiner, FixedRule | MajorityVote | BordaCount)
-        if self._skips_folds and not (is_fixed and not isinstance(weights, str)):
-            raise ValueError(
-                "cv='skip' leaves the combiner nothing to learn from: it needs FixedRule, BordaCount, or "
-                "MajorityVote without fitted weights."
-            )
-        combiner = seeded_clone(SoftCCCE() if self.combiner is None else self.combiner, random_state)
-        return combiner.set_params(n_jobs=self.n_jobs) if combiner.n_jobs is None else combiner
-
-
-def _read_labels(X: Any, y: Any, *aligned: Any) -> NDArray:
-    if y is None:
-        raise ValueError("EnsembleClassifier requires y to be passed, but the target y is None.")
-    check_indexes({"X": X}, (y, *aligned))
-    if to_array(y, "y").shape[1:] == (1,):
-        y = column_or_1d(y, warn=True)
-    labels = to_labels(y, "y")
-    if count_rows(X) != len(labels):
-        raise ValueError(f"X has {count_rows(X)} rows, but y has {len(labels)}.")
-    if not len(labels):
-        raise ValueError("X and y have 0 rows: there is nothing to fit.")
-    return labels
-
-
-def _find_classes(labels: NDArray, ready: dict[str, Member], combiner: Any) -> NDArray:
-    others = {f"member {name!r}": member.classes for name, member in ready.items()}
-    if combiner.classes is not None:
-        others["the combiner"] = to_classes(combiner.classes)
-    classes = all_classes(distinct_labels(labels), others)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: at least two are needed.")
-    return classes

@@ -2,22 +2,23 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import InputTags, Tags
 
-from ccce._inputs.containers import headers, to_numbers
-from ccce._inputs.labels import (
-    check_same_label_type,
-    encode,
-    positions,
-    to_classes,
-    to_labels,
-)
+from ccce._inputs.containers import to_numbers
+from ccce._inputs.headers import ClassFinder
+from ccce._inputs.labels import check_same_label_type, positions, some_labels, to_classes
+from ccce._inputs.raw_profiles import Columns
+from ccce._inputs.recognition import recognise_output
 from ccce._utils.estimators import named_pairs
+from ccce.combine._coded_labels import trained_columns
+
+METHODS = {"proba": "predict_proba", "score": "decision_function", "label": "predict"}
 
 
 def active_members(estimators: Any) -> dict[str, Any]:
@@ -40,8 +41,8 @@ def check_members(estimators: Any, reserved: Collection[str]) -> dict[str, Any]:
         if isinstance(member, type):
             raise TypeError(f"Member {name!r} is a class: pass an instance, {member.__name__}().")
         kind = getattr(_tags(member), "estimator_type", None)
-        if kind not in ("classifier", None) or not (
-            hasattr(member, "predict_proba") or hasattr(member, "predict")
+        if kind not in ("classifier", None) or not any(
+            hasattr(member, method) for method in METHODS.values()
         ):
             raise TypeError(f"Member {name!r} is not a classifier: {member!r}.")
     members = active_members(pairs)
@@ -62,66 +63,156 @@ def input_tags(member: Any) -> InputTags:
     return InputTags() if tags is None else tags.input_tags
 
 
+def own_classes(name: str, estimator: Any) -> NDArray:
+    """A fitted member's labels, in the order of its columns."""
+    if getattr(estimator, "classes_", None) is None or not len(estimator.classes_):
+        raise NotFittedError(
+            f"Member {name!r} has no classes_, so it is not a fitted classifier. Cloning, as in "
+            "a grid search or cross-validation, discards a fit: wrap fitted members in "
+            "sklearn.frozen.FrozenEstimator."
+        )
+    try:
+        return to_classes(estimator.classes_)
+    except ValueError as error:
+        raise ValueError(f"Member {name!r} must predict one label a row. Its {error}") from None
+
+
+def _kind(estimator: Any, n_classes: int) -> str:
+    """The first of `METHODS` that it has, unless its decision function is about pairs of classes."""
+    kind = next((kind for kind, method in METHODS.items() if hasattr(estimator, method)), "label")
+    return "label" if kind == "score" and n_classes > 2 and _scores_pairs(estimator) else kind
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """With three classes there are three pairs too, so the output's shape cannot tell."""
+    if isinstance(estimator, FrozenEstimator):
+        return _scores_pairs(estimator.estimator)
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return any(
+        key.endswith("decision_function_shape") and value == "ovo" for key, value in parameters.items()
+    )
+
+
+class PlacedOutput(NamedTuple):
+    columns: Columns
+    values: NDArray
+
+    def take(self, rows: NDArray) -> "PlacedOutput":
+        return self._replace(values=self.values[rows])
+
+
+class Answer(NamedTuple):
+    """What a member says of some rows: its output and, where wanted, what a combiner of hard votes counts."""
+
+    output: PlacedOutput
+    vote: PlacedOutput | None
+
+    @classmethod
+    def constant(cls, name: str, label: NDArray, classes: NDArray, n_rows: int, votes: bool) -> "Answer":
+        """That of a member of any kind that knows one class."""
+        columns = Columns(f"member {name!r}", "proba", positions(label.tolist(), classes, "y"))
+        output = PlacedOutput(columns, np.ones((n_rows, 1)))
+        return cls(output, output if votes else None)
+
+    def take(self, rows: NDArray) -> "Answer":
+        return Answer(self.output.take(rows), self.vote and self.vote.take(rows))
+
+
 @dataclass(frozen=True)
 class Member:
-    """A fitted classifier, and the label of each column of its output."""
+    """A fitted classifier, and the class of each column of its output."""
 
     name: str
     estimator: Any
     classes: NDArray
-    gives_probabilities: bool
+    columns: Columns
+    knows_every_class: bool
+    fitted_here: bool
 
     @classmethod
-    def of(cls, name: str, estimator: Any) -> "Member":
-        if not hasattr(estimator, "classes_"):
-            raise NotFittedError(
-                f"Member {name!r} has no classes_, so it is not a fitted classifier. Cloning, as in "
-                "a grid search or cross-validation, discards a fit: wrap fitted members in "
-                "sklearn.frozen.FrozenEstimator."
-            )
-        try:
-            classes = to_classes(estimator.classes_)
-        except ValueError as error:
-            raise ValueError(f"Member {name!r} must predict one label a row. Its {error}") from None
-        return cls(name, estimator, classes, hasattr(estimator, "predict_proba"))
+    def of(cls, name: str, estimator: Any, classes: NDArray, *, fitted_here: bool = False) -> "Member":
+        own = own_classes(name, estimator)
+        places = positions(own.tolist(), classes, f"Member {name!r}")
+        in_order = np.array_equal(places, np.arange(len(classes)))
+        columns = Columns(f"member {name!r}", _kind(estimator, len(own)), None if in_order else places)
+        return cls(name, estimator, own, columns, len(own) == len(classes), fitted_here)
 
-    def output(self, X: Any, n_rows: int) -> NDArray:
-        """Probabilities of shape (n_rows, n_own_classes), or one-hot labels where it has none."""
+    @property
+    def kind(self) -> str:
+        return self.columns.kind
+
+    @property
+    def predicts(self) -> bool:
+        return hasattr(self.estimator, "predict")
+
+    def answer(self, X: Any, n_rows: int, votes: bool) -> Answer:
+        output = self.output(X, n_rows)
+        if not votes:
+            return Answer(output, None)
+        return Answer(output, self.vote(X, n_rows) if self.predicts and self.kind != "label" else output)
+
+    def vote(self, X: Any, n_rows: int) -> PlacedOutput:
+        """What it predicts, which a threshold or class weights can set apart from its largest probability."""
+        if not self.predicts:
+            return self.output(X, n_rows)
+        labels = self._ask("label", X)
+        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+        self._check_shape(labels, (n_rows,))
+        return PlacedOutput(Columns(self.columns.what, "label", lone=True), labels)
+
+    def output(self, X: Any, n_rows: int) -> PlacedOutput:
+        if self.kind == "label":
+            return self.vote(X, n_rows)
+        values = to_numbers(self._ask(self.kind, X), f"The output of {self.columns.what}")
+        if self.kind == "proba" and self.fitted_here:
+            values = trained_columns(values, self.classes)
+        if self.kind == "score" and len(self.classes) == 2 and values.shape in ((n_rows,), (n_rows, 1)):
+            values = values.reshape(-1)
+            if self.knows_every_class:
+                return PlacedOutput(Columns(self.columns.what, "score", lone=True), values)
+            values = np.stack([-values / 2, values / 2], axis=1)
+        self._check_shape(values, (n_rows, len(self.classes)))
+        return PlacedOutput(self.columns, values)
+
+    def _ask(self, kind: str, X: Any) -> NDArray:
+        """A frame whose headers are the classes is read by them, and anything else by position."""
         try:
-            if self.gives_probabilities:
-                values = self._in_class_order(self.estimator.predict_proba(X))
-            else:
-                codes = encode(to_labels(self.estimator.predict(X), "Its output"), self.classes, "Its output")
-                values = (codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+            output = recognise_output(getattr(self.estimator, METHODS[kind])(X), self.columns.what)
         except Exception as error:
             error.add_note(f"Raised while member {self.name!r} predicted.")
             raise
-        if values.shape != (n_rows, len(self.classes)):
+        if output.headers is None or output.values.shape[1:] != (len(self.classes),):
+            return output.values
+        places = ClassFinder(self.classes).match(output.headers)
+        return output.values if places is None else output.values[:, np.argsort(places)]
+
+    def _check_shape(self, values: NDArray, shape: tuple[int, ...]) -> None:
+        if values.shape != shape:
             raise ValueError(
-                f"The output of member {self.name!r} has shape {values.shape}, not (n_rows, len(classes_)) = "
-                f"{n_rows, len(self.classes)}."
+                f"The output of member {self.name!r} has shape {values.shape}, not {shape}, for {shape[0]} "
+                f"rows and its {len(self.classes)} classes_."
             )
-        return values
-
-    def _in_class_order(self, output: Any) -> NDArray:
-        """A frame whose headers are the classes is read by them, and anything else by position."""
-        values, labels = to_numbers(output, "Its output"), headers(output)
-        if labels is None or sorted(map(str, labels)) != sorted(map(str, self.classes.tolist())):
-            return values
-        return values[:, np.argsort(positions(labels, self.classes, "Its output", by_text=True))]
-
-    def columns(self, classes: NDArray) -> NDArray[np.intp]:
-        return positions(self.classes.tolist(), classes, f"Member {self.name!r}")
 
 
-def all_classes(y_classes: NDArray, others: dict[str, NDArray]) -> NDArray:
-    """The sorted union, in the type of `y` where it adds nothing to it."""
-    in_y = y_classes.tolist()
-    known = set(in_y)
-    for what, classes in others.items():
-        labels = classes.tolist()
+def all_classes(y_classes: NDArray, fitted: dict[str, Any], listed: Any, any_unfitted: bool) -> NDArray:
+    """The sorted union of the labels of `y`, the fitted members' and those `listed` by the combiner."""
+    in_y, listed = y_classes.tolist(), None if listed is None else to_classes(listed)
+    others = {f"member {name!r}": own_classes(name, estimator).tolist() for name, estimator in fitted.items()}
+    unknown = set() if any_unfitted else set(in_y).difference(*others.values())
+    allowed = set(in_y) | set(() if listed is None else listed.tolist())
+    for what, labels in (others | ({} if listed is None else {"the combiner": listed.tolist()})).items():
         check_same_label_type({what: labels, "y": in_y})
         if set(labels).isdisjoint(in_y):
             positions(labels, y_classes, f"The list of classes of {what}")  # raises, with both sets of labels
-        known.update(labels)
+        extra, lacked = set(labels) - allowed, set(in_y) - set(labels)
+        if extra and (unknown or (lacked and 0 in extra and sorted(labels) == [*range(len(labels))])):
+            raise ValueError(
+                f"The classes of {what} include {some_labels(sorted(extra))}, which y lacks, but not y's "
+                f"{some_labels(sorted(lacked))}. If it was trained on codes or other spellings, give y the "
+                "same ones. If all of these are classes, list them in the combiner's classes=."
+            )
+    known = allowed.union(*others.values())
+    if len(known) < 2:
+        raise ValueError(f"y has only one class, {in_y[0]!r}: at least two are needed.")
     return y_classes if len(known) == len(in_y) else np.sort(to_classes(list(known)))

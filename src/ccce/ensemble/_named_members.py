@@ -3,14 +3,20 @@
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
-from ccce._utils.estimators import named_pairs
+from ccce._utils.estimators import HoldsEstimators, named_pairs
 
 
-class NamedMembers(BaseEstimator):
+class NamedMembers(HoldsEstimators, BaseEstimator):
     """An estimator whose parameter `estimators` is a list of (name, estimator)."""
 
     estimators: Any
+
+    @property
+    def named_estimators(self) -> Bunch:
+        """The members as they were given, by name."""
+        return Bunch(**dict(named_pairs(self.estimators)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; with `deep`, also each member by name and its own as ``name__parameter``."""

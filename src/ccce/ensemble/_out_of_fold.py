@@ -2,22 +2,20 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from ccce._inputs.containers import count_rows, take_rows
-from ccce._inputs.labels import (
-    distinct_labels,
-    positions,
-)
-from ccce._inputs.placement import stack_by_class
+from ccce._inputs.containers import take_rows
+from ccce._inputs.labels import distinct_labels
 from ccce._utils.folds import Fold, classes_left_out
 from ccce._utils.progress import progress
-from ccce.ensemble._members import Member, input_tags
+from ccce.combine._coded_labels import fit_classifier
+from ccce.combine._fit_arguments import for_rows
+from ccce.ensemble._members import Answer, Member, input_tags
 
 
 @dataclass(frozen=True)
@@ -27,56 +25,42 @@ class Recipe:
     name: str
     estimator: Any
     arguments: dict[str, Any]
+    classes: NDArray
+    votes: bool  # whether its labels are wanted beside its output
 
     def fit(self, X: Any, labels: NDArray, arguments: dict[str, Any] | None = None) -> Member:
-        estimator = clone(self.estimator)
+        arguments = self.arguments if arguments is None else arguments
         try:
-            estimator.fit(X, labels, **(self.arguments if arguments is None else arguments))
+            fitted = fit_classifier(self.estimator, X, labels, arguments, self.classes)
         except Exception as error:
             error.add_note(f"Raised while member {self.name!r} was fitted.")
             raise
-        return Member.of(self.name, estimator)
+        return Member.of(self.name, fitted, self.classes, fitted_here=True)
 
-    def held_out(self, X: Any, labels: NDArray, fold: Fold, classes: NDArray) -> tuple[NDArray, NDArray]:
-        """The output on a fold's test rows, and the class of each of its columns."""
+    def held_out(self, X: Any, labels: NDArray, fold: Fold) -> Answer:
+        """The answer for a fold's test rows."""
         train, test = fold
         present = distinct_labels(labels[train])
         if len(present) == 1:  # most classifiers refuse one class, and the rest can only repeat it
-            return np.ones((len(test), 1)), positions(present.tolist(), classes, "y")
+            return Answer.constant(self.name, present, self.classes, len(test), self.votes)
         X_train, X_test = take_rows(X, train), take_rows(X, test)
         if input_tags(self.estimator).pairwise:
             X_train, X_test = take_rows(X_train.T, train).T, take_rows(X_test.T, train).T
-        arguments = {
-            key: take_rows(value, train) if _is_per_row(value, len(labels)) else value
-            for key, value in self.arguments.items()
-        }
-        member = self.fit(X_train, labels[train], arguments)
-        return member.output(X_test, len(test)), member.columns(classes)
-
-
-def _is_per_row(value: Any, n_rows: int) -> bool:
-    return (
-        bool(isinstance(value, list | tuple) or getattr(value, "shape", None)) and count_rows(value) == n_rows
-    )
+        member = self.fit(X_train, labels[train], for_rows(self.arguments, train, len(labels)))
+        return member.answer(X_test, len(test), self.votes)
 
 
 def fit_members(
-    recipes: list[Recipe],
-    X: Any,
-    labels: NDArray,
-    folds: list[Fold],
-    classes: NDArray,
-    n_jobs: int | None,
-    verbose: bool,
-) -> tuple[dict[str, Member], dict[str, list[Any]]]:
-    """Each member fitted on all rows, and its output for each fold."""
+    recipes: list[Recipe], X: Any, labels: NDArray, folds: list[Fold], n_jobs: int | None, verbose: bool
+) -> tuple[dict[str, Member], dict[str, list[Answer]]]:
+    """Each member fitted on all rows, and its answer for each fold."""
     # The whole fits go first: they are the longest, and bad input fails in them with its own row numbers.
     jobs = [delayed(recipe.fit)(X, labels) for recipe in recipes]
-    jobs += [delayed(recipe.held_out)(X, labels, fold, classes) for fold in folds for recipe in recipes]
-    results = Parallel(n_jobs, return_as="generator")(jobs)
+    jobs += [delayed(recipe.held_out)(X, labels, fold) for fold in folds for recipe in recipes]
+    one_by_one = verbose and get_active_backend()[0].supports_return_generator
     done = []
     with progress(verbose, "Fitting members", len(jobs)) as advance:
-        for result in results:
+        for result in Parallel(n_jobs, return_as="generator" if one_by_one else "list")(jobs):
             done.append(result)
             advance()
     by_member = {recipe.name: done[index :: len(recipes)] for index, recipe in enumerate(recipes)}
@@ -85,26 +69,41 @@ def fit_members(
     }
 
 
-def assemble(
-    names: list[str],
-    ready: dict[str, tuple[NDArray, NDArray]],
-    held_out: dict[str, list[tuple[NDArray, NDArray]]],
+class HeldOut(NamedTuple):
+    answers: list[list[Answer]]  # by fold and member
+    tests: list[NDArray[np.intp]]  # each fold's rows
+    labels: NDArray  # of all rows
+
+    @property
+    def rows(self) -> NDArray[np.intp]:
+        """Those that were tested."""
+        return np.flatnonzero(np.bincount(np.concatenate(self.tests)))
+
+
+def gather(
+    members: list[Member],
+    by_fold: dict[str, list[Answer]],
+    X: Any,
+    labels: NDArray,
     folds: list[Fold],
-    n_rows: int,
-    n_classes: int,
-) -> tuple[NDArray, NDArray[np.intp]]:
-    """Each row's mean profile over the folds that tested it (NaN if none did), and the rows that have one."""
-    profiles, times = np.zeros((n_rows, len(names), n_classes)), np.zeros(n_rows)
-    for index, test in enumerate([test for _, test in folds] or [np.arange(n_rows)]):
-        parts = [
-            (ready[name][0][test], ready[name][1]) if name in ready else held_out[name][index]
-            for name in names
-        ]
-        profiles[test] += stack_by_class([part[0] for part in parts], [part[1] for part in parts], n_classes)
-        times[test] += 1
-    if (times != 1).any():
-        profiles /= np.where(times, times, np.nan)[:, None, None]
-    return profiles, np.flatnonzero(times)
+    votes: bool,
+) -> HeldOut:
+    """A member that was not fitted on the folds answers for all rows itself."""
+    tests, by_member = [test for _, test in folds] or [np.arange(len(labels))], []
+    for member in members:
+        if not (answers := by_fold.get(member.name)):
+            whole = member.answer(X, len(labels), votes)
+            answers = [whole.take(test) for test in tests]
+        by_member.append(answers)
+    return HeldOut([list(answers) for answers in zip(*by_member, strict=True)], tests, labels)
+
+
+def check_every_row_is_tested(folds: list[Fold], n_rows: int) -> None:
+    if folds and (n_untested := n_rows - len(np.unique(np.concatenate([test for _, test in folds])))):
+        raise ValueError(
+            f"fit_transform gives out-of-fold outputs, but cv leaves {n_untested} rows untested. Choose "
+            "splits that test every row, or call fit and use oof_profiles_[oof_rows_]."
+        )
 
 
 def warn_of_unsound_outputs(

@@ -1,4 +1,4 @@
-"""How differently the models of an ensemble err. A model's answer is its first class of largest support."""
+"""How differently the models of an ensemble err."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ccce._inputs.profiles import InputOptions
 from ccce._utils.threads import Workers
-from ccce.combine._statistics import LabelledProfiles, votes
-from ccce.combine._training import read_training_set
+from ccce.combine._statistics import LabelledProfiles, right_shares
+from ccce.combine._training_input import read_training_set
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +17,7 @@ PARAMETERS = """Parameters
     ----------
     X : array of shape (n_rows, n_models, n_classes), mapping, or frame
         The models' outputs, in any form that combiners take. Each model answers with its class of largest
-        support, the first of them on a tie.
+        support. A tie counts as a random choice among the tied classes would on average.
     y : array-like of shape (n_rows,)
     sample_weight : array-like of shape (n_rows,), optional
     classes : array-like, optional
@@ -152,18 +153,21 @@ def _mean(
     n_jobs: int | None,
 ) -> Any:
     with Workers(n_jobs) as workers:
-        data = read_training_set(X, y, weights, classes, fallback=False, workers=workers)
+        data = read_training_set(X, y, weights, InputOptions(classes), fallback=False, workers=workers)
         return data.total(statistic) / data.n_rows
 
 
 def _pair_table(rows: LabelledProfiles) -> NDArray[np.float64]:
     """The weight of the rows where both models are right, only the first is, and neither is."""
-    right = (votes(rows) == rows.labels[:, None]).astype(np.float64)
+    right = right_shares(rows).astype(np.float64)
     wrong, weights = 1 - right, rows.weights[:, None]
     # Each is summed directly: by subtraction, an empty cell would hold rounding noise, which Q magnifies.
     weighted = (right * weights).T
-    return np.stack([weighted @ right, weighted @ wrong, (wrong * weights).T @ wrong])
+    table = np.stack([weighted @ right, weighted @ wrong, (wrong * weights).T @ wrong])
+    own = np.arange(right.shape[1])  # a model breaks its own ties one way
+    table[:, own, own] = weighted.sum(axis=1), np.zeros(len(own)), (wrong * weights).sum(axis=0)
+    return table
 
 
 def _any_right(rows: LabelledProfiles) -> float:
-    return rows.weights[(votes(rows) == rows.labels[:, None]).any(axis=1)].sum()
+    return (rows.weights * (1 - (1 - right_shares(rows)).prod(axis=1))).sum()

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ccce._utils.checks import check_integer
-from ccce.plot._axes import LITERAL, axes, legend, name_rows, short
+from ccce.plot._axes import LITERAL, axes, legend, name_rows, name_ticks, short
 from ccce.serving._explanation import Explanation
 
 MAX_CLASS_TICKS = 60
@@ -53,7 +53,7 @@ def templates(combiner: Any, *, n_templates: int = 20, ax: Axes | None = None) -
     if width + n_classes <= MAX_CLASS_TICKS:
         turn = 90 if max(map(len, labels)) > 2 else 0
         ticks = np.arange(width + n_classes) + 0.5
-        ax.set_xticks(ticks, labels * (n_models + 1), rotation=turn, fontsize="small", **LITERAL)
+        name_ticks(ax, "x", ticks, labels * (n_models + 1), rotation=turn, fontsize="small")
     else:
         ax.set_xticks([])
     blocks = [

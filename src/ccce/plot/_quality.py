@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from ccce._inputs.profiles import InputOptions
 from ccce._utils.checks import check_choice, check_integer
 from ccce._utils.threads import Workers
-from ccce.combine._training import read_training_set
+from ccce.combine._training_input import read_training_set
 from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
 from ccce.plot._axes import LITERAL, axes, legend, name_rows, short
 
@@ -46,7 +47,9 @@ def reliability(
     """
     n_bins = check_integer("n_bins", n_bins)
     named = probabilities if isinstance(probabilities, Mapping) else {"probabilities": probabilities}
-    data = read_training_set(named, y, sample_weight, classes, fallback=False, workers=Workers(1))
+    data = read_training_set(
+        named, y, sample_weight, InputOptions(classes), fallback=False, workers=Workers(1)
+    )
     rows, binary = data.all_rows(), data.n_classes == 2
     ax, lines = axes(ax, 5, 4.6), []
     ax.plot([0, 1], [0, 1], ":", color="0.4")

@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import math
 import os
-import stat
 import struct
 import zlib
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from ccce.serving._record import MAX_CLASSES, MAX_VALUES, Record, Rule
+from ccce._inputs.reading import ModelInput, Reading, ScoreMap
+from ccce.serving._atomic_write import replace_atomically
+from ccce.serving._record import MAX_CLASSES, MAX_VALUES, Record, Rule, check_shape_limits
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAGIC = b"\x89CCCE\r\n\x1a"
-VERSION = 1  # what `write` gives; `read` takes every version from 1
+VERSION = 2  # what `write` gives; `read` takes every version from 1
 # Magic, version, header bytes, array bytes, CRC-32 of the header, CRC-32 of the arrays.
 PREAMBLE = struct.Struct("<8sIIQII")
 MAX_HEADER_BYTES = 1 << 24
@@ -56,8 +56,8 @@ def _plain(value: Any) -> Any:
 def write(path: str | os.PathLike[str], record: Record, metadata: Any) -> None:
     arrays = [
         np.ascontiguousarray(array, ARRAY_TYPES[array.dtype.name]).reshape(-1).view(np.uint8)
-        for rule in record.rules
-        for array in rule.arrays.values()
+        for arrays in _arrays_by_holder(record)
+        for array in arrays.values()
     ]
     header = json.dumps(_describe(record) | {"metadata": json.loads(metadata_to_json(metadata))}).encode()
     if len(header) > MAX_HEADER_BYTES:
@@ -66,46 +66,39 @@ def write(path: str | os.PathLike[str], record: Record, metadata: Any) -> None:
     for array in arrays:
         checksum = zlib.crc32(array.data, checksum)
     preamble = PREAMBLE.pack(MAGIC, VERSION, len(header), sum(map(len, arrays)), zlib.crc32(header), checksum)
-    _replace_atomically(os.path.realpath(path), [preamble, header, *arrays])
+    replace_atomically(path, [preamble, header, *arrays])
+
+
+def _arrays_by_holder(record: Record) -> list[dict[str, NDArray]]:
+    """Each rule's arrays and then each model's, in the order of the file."""
+    maps = [model.score_map for model in record.reading.models]
+    return [rule.arrays for rule in record.rules] + [{} if own is None else own._asdict() for own in maps]
 
 
 def _describe(record: Record) -> dict[str, Any]:
-    classes = record.classes
+    classes, reading = record.classes, record.reading
     label_type = "str" if classes.dtype.kind == "U" else classes.dtype.name
     _read_classes(classes.tolist(), label_type)  # a file that could not be read back is never written
+    rules: list[dict[str, Any]] = [
+        {"method": rule.method, "link": rule.link, "similarity": rule.similarity, "ties": rule.ties}
+        for rule in record.rules
+    ]
+    models = [
+        {"kind": model.kind, "lone": model.lone, "lone_class": model.lone_class, "classes": model.classes}
+        for model in reading.models
+    ]
+    for holder, arrays in zip(rules + models, _arrays_by_holder(record), strict=True):
+        holder["arrays"] = [
+            {"name": name, "type": array.dtype.name, "shape": array.shape} for name, array in arrays.items()
+        ]
     return {
         "classes": classes.tolist(),
         "label_type": label_type,
         "n_models": record.n_models,
         "model_names": record.model_names,
-        "rules": [
-            {
-                "method": rule.method,
-                "link": rule.link,
-                "similarity": rule.similarity,
-                "arrays": [
-                    {"name": name, "type": array.dtype.name, "shape": array.shape}
-                    for name, array in rule.arrays.items()
-                ],
-            }
-            for rule in record.rules
-        ],
+        "rules": rules,
+        "reading": reading._asdict() | {"models": models},
     }
-
-
-def _replace_atomically(path: str, parts: list[Any]) -> None:
-    temporary = os.path.join(os.path.dirname(path), f".ccce-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):  # a replaced file keeps its permissions
-                os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)
 
 
 def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
@@ -128,40 +121,91 @@ def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
         raise ValueError(f"It declares a size of {header_bytes + array_bytes:,} bytes, past the limit.")
     if (declared := PREAMBLE.size + header_bytes + array_bytes) != file_bytes:
         raise ValueError(f"It is truncated or damaged: its size is {file_bytes:,} bytes, not {declared:,}.")
-    text = _read_checked(file, header_bytes, header_checksum, "header")
+    text = file.read(header_bytes)
+    _check_sum(zlib.crc32(text), header_checksum, "header")
     try:
         header = json.loads(text.decode())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"Its header is not valid JSON: {error}") from None
 
-    rules = _entry(header, "rules", list)
-    specs = [[_read_spec(spec) for spec in _entry(rule, "arrays", list)] for rule in rules]
-    needed = sum(math.prod(shape) * dtype.itemsize for arrays in specs for _, dtype, shape in arrays)
-    if needed != array_bytes:
-        raise ValueError(f"Its array shapes declare {needed:,} bytes, but it holds {array_bytes:,}.")
     classes = _read_classes(_entry(header, "classes", list), _entry(header, "label_type", str))
-    names = _entry(header, "model_names", list, type(None))
+    n_models, names = _entry(header, "n_models", int), _entry(header, "model_names", list, type(None))
     if not all(isinstance(name, str) for name in names or ()):
         raise ValueError("Its model names are not strings.")
+    check_shape_limits(n_models, len(classes))
+    if version == 1:
+        _upgrade_version_1(header)
 
-    data, offset, read_rules = _read_checked(file, array_bytes, array_checksum, "arrays"), 0, []
-    for rule, rule_specs in zip(rules, specs, strict=True):
-        arrays = {}
-        for name, dtype, shape in rule_specs:
-            stored = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
-            arrays[name] = stored.astype(dtype.name)  # aligned and in this machine's byte order
-            offset += stored.nbytes
-        method, link, similarity = (_entry(rule, key, str) for key in ("method", "link", "similarity"))
-        read_rules.append(Rule(method, link, arrays, similarity))
-    record = Record(classes, _entry(header, "n_models", int), names and tuple(names), tuple(read_rules))
-    return record, _entry(header, "metadata", dict)
+    rules, reading = _entry(header, "rules", list), _entry(header, "reading", dict)
+    models = _entry(reading, "models", list)
+    arrays = _read_arrays(file, rules + models, array_bytes, array_checksum)
+    return Record(
+        classes,
+        n_models,
+        names and tuple(names),
+        tuple(map(_read_rule, rules, arrays)),
+        Reading(
+            tuple(map(_read_model_input, models, arrays[len(rules) :])),
+            _entry(reading, "pos_label", int, type(None)),
+            _entry(reading, "arrays_are_profiles", bool),
+            _entry(reading, "version", int),
+        ),
+    ), _entry(header, "metadata", dict)
 
 
-def _read_checked(file: BinaryIO, n_bytes: int, checksum: int, part: str) -> bytes:
-    data = file.read(n_bytes)
-    if len(data) != n_bytes or zlib.crc32(data) != checksum:
+def _upgrade_version_1(header: dict[str, Any]) -> None:
+    """Adds what version 2 has, with the values that keep the file's answers."""
+    rules = _entry(header, "rules", list)
+    header["rules"] = [rule | {"ties": "first"} if isinstance(rule, dict) else rule for rule in rules]
+    model = {"kind": "proba", "lone": False, "lone_class": 1, "classes": None, "arrays": []}
+    models = [model] * header["n_models"]
+    header["reading"] = {"models": models, "pos_label": None, "arrays_are_profiles": False, "version": 1}
+
+
+def _read_arrays(file: BinaryIO, holders: list[Any], n_bytes: int, checksum: int) -> list[dict[str, NDArray]]:
+    specs = [[_read_spec(spec) for spec in _entry(holder, "arrays", list)] for holder in holders]
+    needed = sum(math.prod(shape) * dtype.itemsize for own in specs for _, dtype, shape in own)
+    if needed != n_bytes:
+        raise ValueError(f"Its array shapes declare {needed:,} bytes, but it holds {n_bytes:,}.")
+    arrays: list[dict[str, NDArray]] = [{} for _ in specs]
+    found = 0
+    for own, own_specs in zip(arrays, specs, strict=True):
+        for name, dtype, shape in own_specs:
+            stored = np.zeros(shape, dtype)  # read in place, since one array may be most of the model
+            file.readinto(stored.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+            found = zlib.crc32(stored.reshape(-1).data, found)
+            own[name] = stored.astype(dtype.name, copy=False)  # in this machine's byte order
+    _check_sum(found, checksum, "arrays")
+    return arrays
+
+
+def _check_sum(found: int, checksum: int, part: str) -> None:
+    if found != checksum:
         raise ValueError(f"It is damaged: the checksum of its {part} does not match.")
-    return data
+
+
+def _read_rule(entry: Any, arrays: dict[str, NDArray]) -> Rule:
+    method, link, similarity, ties = (
+        _entry(entry, key, str) for key in ("method", "link", "similarity", "ties")
+    )
+    return Rule(method, link, arrays, similarity, ties)
+
+
+def _read_model_input(entry: Any, arrays: dict[str, NDArray]) -> ModelInput:
+    classes = _entry(entry, "classes", list, type(None))
+    if not all(type(place) is int for place in classes or ()) or (
+        arrays and arrays.keys() != {*ScoreMap._fields}
+    ):
+        raise ValueError(
+            f"A model needs whole numbers as classes, and the arrays {ScoreMap._fields} or none."
+        )
+    return ModelInput(
+        _entry(entry, "kind", str),
+        _entry(entry, "lone", bool),
+        _entry(entry, "lone_class", int),
+        None if classes is None else tuple(classes),
+        ScoreMap(**arrays) if arrays else None,
+    )
 
 
 def _entry(holder: Any, key: str, *types: type) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ccce import _kernels
+from ccce._inputs.reading import build_converter
 from ccce._inputs.values import ROUNDING
 from ccce._utils.buffers import in_lanes, with_spare
 from ccce.serving._record import LOG_FLOOR, PRIOR_WEIGHT, REACH_SHARE
@@ -33,7 +34,12 @@ def build_engine(record: Record) -> Engine:
         _lay_out(rule, record.n_models - (index > 0), n_classes, scoring)
         for index, rule in enumerate(record.rules)
     ]
-    return scoring.Engine(layouts, row_cost(record), ROUNDING)
+    reading, has_labels = record.reading, any(model.kind == "label" for model in record.reading.models)
+    class_indices = (
+        {label: index for index, label in enumerate(record.classes.tolist())} if has_labels else {}
+    )
+    converter = build_converter(reading, n_classes)
+    return scoring.Engine(layouts, converter, class_indices, reading.arrays, row_cost(record), ROUNDING)
 
 
 def row_cost(record: Record) -> int:
@@ -67,7 +73,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
     builders: dict[str, Callable[[], Any]] = {
         "bias": lambda: with_spare(arrays["bias"]),
         "value_weights": lambda: with_spare(arrays["weights"].repeat(n_classes)),
-        "vote_logs": lambda: with_spare(arrays["table"]),
+        "vote_logs": lambda: arrays["table"],
         "counts": lambda: with_spare(arrays["table"]),
         "model_network": lambda: sorting_network(n_models),
         "class_network": lambda: sorting_network(n_classes),
@@ -81,6 +87,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
     return {name: builders[name]() if name in builders else arrays[name] for name in needed} | {
         "routine": routine,
         "link": rule.link,
+        "ties": rule.ties,
         "similarity": rule.similarity,
         "n_models": n_models,
         "n_classes": n_classes,

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ccce._inputs.reading import KINDS, MAX_KNOTS, ModelInput, Reading
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -14,10 +16,13 @@ MAX_CLASSES = 65_536
 MAX_FALLBACK_MODELS = 256
 MAX_VALUES = 1 << 28  # in all of a record's arrays together
 SIMILARITIES = ("euclidean", "N", "S2", "S3")
+TIES = ("split", "first")
 MAX_TREES = 256
 MAX_TREE_FEATURES = 65_536
 MAX_LEAVES = 1 << 22
 LARGE = 1e15
+# The differences of a score map's knots, and their reciprocals, must be finite.
+MAX_SCORE, LEAST_GAP = 1e300, 1e-300
 
 # A saved model's answers depend on these, as docs/model-file.md specifies. To change one takes a new method.
 LOG_FLOOR = 1e-7  # on a support, before its log
@@ -84,7 +89,7 @@ METHODS = {
     "cells": Method(
         _NORMALISE,
         {
-            "cells": Field(("cells", "models"), 0, "classes", np.int32),
+            "cells": Field(("cells", "models"), -1, "classes", np.int32),
             "table": Field(("cells", "classes"), 0),
         },
     ),
@@ -103,12 +108,17 @@ class Rule(NamedTuple):
     link: str
     arrays: dict[str, NDArray]
     similarity: str = "euclidean"
+    ties: str = "split"  # or "first", in a rule from format version 1
 
 
 def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **arrays: Any) -> Rule:
+    """It copies the arrays, but for a table or templates, which may be huge: those become the rule's own."""
     links, fields = METHODS[method]
     typed: dict[str, NDArray] = {
-        name: np.array(values, fields[name].dtype, order="C") for name, values in arrays.items()
+        name: np.array(
+            values, fields[name].dtype, order="C", copy=None if name in ("table", "templates") else True
+        )
+        for name, values in arrays.items()
     }
     for name, values in typed.items():  # means and sums can round past their bounds
         if fields[name].high == 1:
@@ -123,6 +133,12 @@ class Record(NamedTuple):
     n_models: int
     model_names: tuple[str, ...] | None
     rules: tuple[Rule, ...]
+    reading: Reading
+
+    @classmethod
+    def of_rule(cls, rule: Rule, n_models: int, n_classes: int) -> Record:
+        """For scoring probabilities while a fit is under way."""
+        return cls(np.arange(n_classes), n_models, None, (rule,), Reading.of_probabilities(n_models))
 
 
 def check_shape_limits(n_models: int, n_classes: int) -> None:
@@ -154,11 +170,50 @@ def check_record(record: Record) -> None:
         _check_rule(rule, {"models": n_models - (index > 0), "classes": n_classes})
         if rule.method != record.rules[0].method:
             raise ValueError("A fallback uses another method than the full rule.")
+    _check_reading(record.reading, n_models, n_classes)
+
+
+def _check_reading(reading: Reading, n_models: int, n_classes: int) -> None:
+    if (
+        len(reading.models) != n_models
+        or reading.version not in (1, 2)
+        or reading.pos_label not in (None, 0, 1)
+    ):
+        raise ValueError(f"The reading needs {n_models} models, a known version and a valid pos_label.")
+    for model in {id(model): model for model in reading.models}.values():
+        _check_model_input(model, n_classes)
+
+
+def _check_model_input(model: ModelInput, n_classes: int) -> None:
+    kind, lone, lone_class, classes, score_map = model
+    if kind not in KINDS or lone_class not in ((1,) if kind == "score" else (0, 1)):
+        raise ValueError(f"A model has the unknown kind {kind!r}, or its lone values speak of no class.")
+    if (kind == "label" and not lone) or (kind != "label" and lone and n_classes != 2):
+        raise ValueError("Labels are lone values, and any other lone value needs two classes.")
+    if classes is not None and not (
+        classes and classes == tuple(sorted(set(classes))) and classes[0] >= 0 and classes[-1] < n_classes
+    ):
+        raise ValueError("A model's classes must be increasing places among the classes.")
+    if (score_map is not None) != (kind == "score"):
+        raise ValueError("Scores need a map, and nothing else has one.")
+    if score_map is not None:
+        knots, rises, bias = score_map
+        shapes = [(array.shape, array.dtype) for array in score_map]
+        if shapes != [((size,), np.float64) for size in (rises.size + 1, rises.size, n_classes)]:
+            raise ValueError("A score map needs float64 knots, one rise fewer, and a bias for each class.")
+        if not (
+            len(knots) <= MAX_KNOTS and abs(knots).max() <= MAX_SCORE and (np.diff(knots) >= LEAST_GAP).all()
+        ):
+            raise ValueError(f"A score map has at most {MAX_KNOTS} knots, which are finite and increase.")
+        if not abs(np.concatenate([rises, bias])).max() <= LARGE:
+            raise ValueError(f"A score map has values beyond {LARGE:g}.")
 
 
 def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
     if rule.method not in METHODS or rule.similarity not in SIMILARITIES:
         raise ValueError(f"Unknown method {rule.method!r} or similarity {rule.similarity!r}.")
+    if rule.ties not in TIES:
+        raise ValueError(f"Unknown rule for ties, {rule.ties!r}.")
     links, fields = METHODS[rule.method]
     if rule.link not in links or rule.arrays.keys() != fields.keys():
         raise ValueError(f"Method {rule.method!r} needs a link in {links} and the arrays {sorted(fields)}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ccce._inputs.profiles import read_for_scoring
 from ccce._inputs.recognition import recognise_row
-from ccce._inputs.values import check_values
+from ccce._inputs.values import check_values, to_probabilities
 from ccce._utils.buffers import for_kernels
 from ccce._utils.chunks import is_dask
 from ccce._utils.threads import Workers, check_n_jobs, row_blocks
@@ -34,7 +34,7 @@ class Scorer:
     take. A row's answer has the same bits alone, in any batch and at any thread count.
     """
 
-    __slots__ = ("_block_rows", "_engine", "_metadata", "_n_jobs", "_record", "_score_one")
+    __slots__ = ("_arrays", "_block_rows", "_engine", "_metadata", "_n_jobs", "_record", "_score_one")
 
     def __init__(self, record: Record, *, metadata: dict[str, Any] | None = None, n_jobs: int | None = None):
         check_n_jobs(n_jobs)
@@ -45,6 +45,7 @@ class Scorer:
         self._score_one = engine.score_one
         self._engine = engine
         self._record = record
+        self._arrays = record.reading.arrays
         self._metadata = _file.metadata_to_json(metadata or {})
         self._n_jobs = n_jobs or 1
         self._block_rows = max(16, BLOCK_COST // row_cost(record))
@@ -90,8 +91,8 @@ class Scorer:
         Parameters
         ----------
         profile : array of shape (n_models, n_classes), or mapping from model name to its row
-            A contiguous float32 or float64 array is quickest. With two classes, a model's row may be its
-            one positive-class score.
+            Each model's output is of the kind that it was fitted with: a value for each class, one value
+            where there are two classes, or a label. None is an absent model.
         """
         answer = self._score_one(profile)
         if answer is None and type(profile) is dict:
@@ -124,52 +125,69 @@ class Scorer:
         """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
         from ccce.serving._explanation import explain
 
-        profiles = np.asarray(self._read(X))
-        return explain(self._record, self._engine, profiles, self.predict_proba(profiles), n_templates)
+        values, raw = self._read(X)
+        profiles = to_probabilities(self._record.reading, None, values) if raw else np.asarray(values)
+        answer = self._answer_profiles(profiles, False, "probabilities", self._n_jobs)
+        return explain(self._record, self._engine, profiles, answer, n_templates)
 
     def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
         """Write the model file atomically, with `metadata` (JSON values) or else the scorer's own."""
         _file.write(path, self._record, self.metadata if metadata is None else metadata)
 
-    def _read(self, X: Any) -> NDArray:
+    def _read(self, X: Any) -> tuple[NDArray, bool]:
+        """The profiles, and whether they are raw."""
         record = self._record
         if (
             type(X) is np.ndarray
             and X.shape[1:] == (record.n_models, len(record.classes))
             and X.dtype.kind == "f"
+            and self._arrays != "nothing"
         ):
-            return X
-        return read_for_scoring(X, record.model_names, record.n_models, record.classes)
+            return X, self._arrays == "raw"
+        return read_for_scoring(X, record.model_names, record.classes, record.reading)
 
-    def _answer(
-        self, X: Any, output: str, n_jobs: int | None, out: NDArray | None = None, first_row: int = 0
-    ) -> NDArray:
-        profiles, classes = self._read(X), self._record.classes
+    def _answer(self, X: Any, output: str, n_jobs: int | None, out: NDArray | None = None) -> NDArray:
+        profiles, raw = self._read(X)
         if is_dask(profiles):
-            return self._answer_lazily(profiles, output, out)
+            return self._answer_lazily(profiles, raw, output, out)
+        return self._answer_profiles(profiles, raw, output, n_jobs, out)
+
+    def _answer_profiles(
+        self,
+        profiles: NDArray,
+        raw: bool,
+        output: str,
+        n_jobs: int | None,
+        out: NDArray | None = None,
+        first_row: int = 0,
+    ) -> NDArray:
+        classes = self._record.classes
         shape = (len(profiles), len(classes))
         if out is None:
             out = np.empty(shape[0], np.intp) if output == "labels" else np.empty(shape)
         else:
             _check_out(out, shape, profiles)
         if shape[0] <= self._block_rows:
-            self._score_block(profiles, output, out, first_row)
+            self._score_block(profiles, raw, output, out, first_row)
         else:
             with Workers(n_jobs) as workers:
                 workers.map(
-                    lambda rows: self._score_block(profiles[rows], output, out[rows], first_row + rows.start),
+                    lambda rows: self._score_block(
+                        profiles[rows], raw, output, out[rows], first_row + rows.start
+                    ),
                     row_blocks(shape[0], self._block_rows),
                 )
         return classes[out.astype(np.intp, copy=False)] if output == "labels" else out
 
-    def _score_block(self, profiles: NDArray, output: str, out: NDArray, first_row: int) -> None:
+    def _score_block(self, profiles: NDArray, raw: bool, output: str, out: NDArray, first_row: int) -> None:
         profiles, record = for_kernels(profiles), self._record
-        failed = self._engine.score(profiles, output, out)
+        failed = self._engine.score(profiles, raw, output, out)
         if failed >= 0:
+            profiles = to_probabilities(record.reading, None, profiles) if raw else profiles
             check_values(profiles[failed:], record.model_names, len(record.rules) > 1, first_row + failed)
             raise RuntimeError("X changed while it was being scored.")
 
-    def _answer_lazily(self, profiles: Any, output: str, out: NDArray | None) -> Any:
+    def _answer_lazily(self, profiles: Any, raw: bool, output: str, out: NDArray | None) -> Any:
         from dask import delayed
 
         if out is not None:
@@ -179,6 +197,7 @@ class Scorer:
         return profiles.map_blocks(
             Scorer._answer_chunk,
             delayed(self, name=f"ccce-scorer-{os.urandom(16).hex()}"),  # one copy for each worker
+            raw,
             output,
             drop_axis=(1, 2) if output == "labels" else 1,
             dtype=meta.dtype,
@@ -186,9 +205,13 @@ class Scorer:
         )
 
     @staticmethod
-    def _answer_chunk(profiles: NDArray, scorer: Scorer, output: str, block_info: Any = None) -> NDArray:
+    def _answer_chunk(
+        profiles: NDArray, scorer: Scorer, raw: bool, output: str, block_info: Any = None
+    ) -> NDArray:
         start = block_info[0]["array-location"][0][0]  # NaN after a chunk of unknown size
-        return scorer._answer(profiles, output, 1, first_row=0 if np.isnan(start) else int(start))
+        return scorer._answer_profiles(
+            profiles, raw, output, 1, first_row=0 if np.isnan(start) else int(start)
+        )
 
 
 def _rebuild(record: Record, metadata: dict[str, Any], n_jobs: int) -> Scorer:

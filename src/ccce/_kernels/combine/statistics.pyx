@@ -4,7 +4,9 @@ from libc.stdint cimport int32_t
 
 from ccce._kernels.common.simd cimport LANES, real
 from ccce._kernels.common.sizes cimport all_below, check_shapes
-from ccce._kernels.common.vector_math cimport argmax
+from ccce._kernels.common.vector_math cimport sole_argmax
+
+import numpy as np
 
 # Keeps a profile of zeros from a division by 0. Eight of them still multiply without underflow.
 cdef double LEAST_TOTAL = 1e-20
@@ -40,18 +42,37 @@ def add_by_group(
 
 
 def cast_votes(const real[:, ::1] supports, int32_t[::1] votes):
-    """The first largest column of each row."""
+    """The largest column of each row, or -1 where several share that."""
     cdef Py_ssize_t row, j, n_rows = supports.shape[0], n_classes = supports.shape[1]
     cdef Py_ssize_t vector_rows = max(0, n_rows - LANES)  # vector loads must not pass the array's end
     check_shapes(n_classes > 0 and votes.shape[0] == n_rows, "supports and votes")
+    cdef real[::1] padded = np.zeros(n_classes + LANES, np.float32 if sizeof(real) == 4 else np.float64)
     with nogil:
         for row in range(vector_rows):
-            votes[row] = argmax(&supports[row, 0], n_classes)
+            votes[row] = sole_argmax(&supports[row, 0], n_classes)
         for row in range(vector_rows, n_rows):
-            votes[row] = 0
             for j in range(n_classes):
-                if supports[row, j] > supports[row, votes[row]]:
-                    votes[row] = j
+                padded[j] = supports[row, j]
+            votes[row] = sole_argmax(&padded[0], n_classes)
+
+
+def count_votes(
+    const int32_t[:, ::1] votes, const int32_t[::1] labels, const double[::1] weights,
+    double[:, :, ::1] counts,
+):
+    """Adds each row's weight to counts[model, vote, label]. Votes that are no class are left out."""
+    cdef Py_ssize_t row, model, n_rows = votes.shape[0]
+    check_shapes(
+        labels.shape[0] == weights.shape[0] == n_rows
+        and (counts.shape[0], counts.shape[1]) == (votes.shape[1], counts.shape[2])
+        and (n_rows == 0 or all_below(&labels[0], n_rows, counts.shape[2])),
+        "votes, labels, weights and counts",
+    )
+    with nogil:
+        for row in range(n_rows):
+            for model in range(votes.shape[1]):
+                if 0 <= votes[row, model] < counts.shape[1]:
+                    counts[model, votes[row, model], labels[row]] += weights[row]
 
 
 def own_and_total(const real[:, :, ::1] profiles, const int32_t[::1] labels, double[:, :, :, ::1] out):

@@ -78,3 +78,19 @@ cdef inline Py_ssize_t argmax(const real* values, Py_ssize_t count) noexcept nog
         hits = ~less_bits(load(values + v * LANES), best)
         found += (v * LANES + lowest_bit(hits) - found) & -<Py_ssize_t>((hits & ((1 << LANES) - 1)) != 0)
     return min(found, count - 1)
+
+
+cdef inline Py_ssize_t sole_argmax(const real* values, Py_ssize_t count) noexcept nogil:
+    """The place of the largest value, or -1 if several share it."""
+    cdef Py_ssize_t v, place_sum = 0, n_hits = 0
+    cdef unsigned hits
+    cdef vec best
+    if count == 2:
+        return <Py_ssize_t>(values[1] > values[0]) - <Py_ssize_t>(values[1] == values[0])
+    best = splat(largest(values, count))
+    for v in range(vectors(count)):
+        hits = ~less_bits(load(values + v * LANES), best)
+        hits &= (1u << min(<Py_ssize_t>LANES, count - v * LANES)) - 1
+        n_hits += <Py_ssize_t>(hits != 0) + <Py_ssize_t>((hits & (hits - 1)) != 0)
+        place_sum += (v * LANES + lowest_bit(hits | 1u << <int>LANES)) & -<Py_ssize_t>(hits != 0)
+    return place_sum if n_hits == 1 else -1

@@ -1,4 +1,6 @@
 # What the baseline module behind the public Cython API knows of a model: its shape and one entry point.
+from ccce._kernels.serving.raw_outputs cimport Conversions
+
 
 cdef enum Output:
     PROBABILITIES
@@ -12,8 +14,15 @@ cdef enum Status:
     ABSENT_MODEL
     OUT_OF_RANGE
 
+# What a job's rows hold. raw_outputs.pxd says what a raw profile is.
+cdef enum Form:
+    PROFILES
+    RAW_PROFILES
+    MODEL_OUTPUTS  # each model's `output_width` values in turn
+
 cdef struct Job:
     const void* profiles
+    Form form
     bint single_profiles  # float, not double
     Py_ssize_t n_rows
     Output output
@@ -24,5 +33,7 @@ cdef struct Job:
 cdef struct Handle:
     Py_ssize_t n_models
     Py_ssize_t n_classes
+    Py_ssize_t n_outputs  # the models' output widths, summed
+    const Conversions* conversions
     size_t work_size
     int (*score)(const Handle* handle, Job* job, void* work) noexcept nogil

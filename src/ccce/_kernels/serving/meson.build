@@ -1,4 +1,5 @@
 families += {'serving': {
+  'conversion': ['f64'],
   'scoring': ['f64'],
   'votes': ['f32'],
 }}

@@ -3,7 +3,7 @@
 from libc.math cimport pow
 
 from ccce._kernels.common.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, where_less
-from ccce._kernels.common.vector_math cimport argmax, first_lanes, vectors, vlog
+from ccce._kernels.common.vector_math cimport argmax, first_lanes, largest, sole_argmax, vectors, vlog
 from ccce._kernels.serving.order_rules cimport sort_lanes
 from ccce._kernels.serving.rule cimport Rule
 
@@ -115,6 +115,24 @@ cdef inline void raw_product_row(
             scores[j] *= support if rule.weights[model] == 1 else pow(support, rule.weights[model])
 
 
+cdef inline Py_ssize_t cast_vote(const Rule* rule, const double* supports) noexcept nogil:
+    """A model's most supported class, or -1 for a vote that is split."""
+    return sole_argmax(supports, rule.n_classes) if rule.splits_ties else argmax(supports, rule.n_classes)
+
+
+cdef inline void split_vote(
+    const Rule* rule, const double* supports, double weight, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t v, j, n_tied = 0
+    cdef double best = largest(supports, rule.n_classes)
+    cdef vec shares
+    for j in range(rule.n_classes):
+        n_tied += supports[j] == best
+    for v in range(vectors(rule.n_classes)):
+        shares = where_less(load(supports + v * LANES), splat(best), splat(0), splat(weight / n_tied))
+        store(scores + v * LANES, load(scores + v * LANES) + shares)
+
+
 cdef inline void vote_row(
     const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil:
@@ -122,7 +140,10 @@ cdef inline void vote_row(
     cdef vec offset
     copy_scores(rule, rule.bias, scores)
     for model in range(rule.n_models):
-        vote = argmax(profile + model * rule.n_classes, rule.n_classes)
+        vote = cast_vote(rule, profile + model * rule.n_classes)
+        if vote < 0:
+            split_vote(rule, profile + model * rule.n_classes, rule.weights[model], scores)
+            continue
         # A whole vector is updated, since the link's vector loads would stall on scalar stores.
         lane = vote & (LANES - 1)
         offset = lane_numbers() - splat(lane)

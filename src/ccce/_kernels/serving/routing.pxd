@@ -1,16 +1,18 @@
-# The one path that every answer takes: check rows, route those that lack a model, score, link and write.
+# The one path that every answer takes: convert and check rows, route those that lack a model, score, link and
+# write.
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport isnan
-from libc.string cimport memcpy, memmove
+from libc.string cimport memmove
 
 from ccce._kernels.common.arena cimport CACHE_LINE, allocate
 from ccce._kernels.common.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmin
 from ccce._kernels.common.sizes cimport round_up
 from ccce._kernels.common.vector_math cimport argmax, largest, total, vectors, vexp
 from ccce._kernels.serving.handle cimport (
-    ABSENT_MODEL, LABELS, OK, OUT_OF_RANGE, SCORES, SUPPORTS, Handle, Job, Output,
+    ABSENT_MODEL, LABELS, MODEL_OUTPUTS, OK, OUT_OF_RANGE, PROFILES, SCORES, SUPPORTS, Handle, Job, Output,
 )
+from ccce._kernels.serving.raw_outputs cimport copy_as_doubles, output_width, place_lone
 from ccce._kernels.serving.rule cimport COUNT_SHARES, RAW_SCORES, RowGroup, Rule
 
 cdef struct Model:
@@ -77,14 +79,32 @@ cdef inline void answer(
     write(rule, scores, first_row, n_rows, job)
 
 
-cdef inline void widen(const Job* job, Py_ssize_t start, Py_ssize_t count, double* out) noexcept nogil:
-    cdef const float* single = <const float*>job.profiles
-    cdef Py_ssize_t k
-    if job.single_profiles:
-        for k in range(count):
-            out[k] = single[start + k]
+cdef inline void place_outputs(
+    const Handle* handle, const Job* job, Py_ssize_t row, double* raw
+) noexcept nogil:
+    cdef Py_ssize_t model, width, start = row * handle.n_outputs
+    for model in range(handle.n_models):
+        width = output_width(handle.conversions, model)
+        copy_as_doubles(job.profiles, job.single_profiles, start, width, raw)
+        if handle.conversions.inputs[model].lone:
+            place_lone(handle.conversions.inputs + model, raw[0], handle.n_classes, raw)
+        start += width
+        raw += handle.n_classes
+
+
+cdef inline void copy_profiles(
+    const Handle* handle, const Job* job, Py_ssize_t first, Py_ssize_t n_rows, double* copy, double* work
+) noexcept nogil:
+    """Some of the job's rows as probabilities in float64, with a vector of zeros after them."""
+    cdef Py_ssize_t row, width = handle.n_models * handle.n_classes
+    if job.form == MODEL_OUTPUTS:
+        for row in range(n_rows):
+            place_outputs(handle, job, first + row, copy + row * width)
     else:
-        memcpy(out, <const double*>job.profiles + start, count * sizeof(double))
+        copy_as_doubles(job.profiles, job.single_profiles, first * width, n_rows * width, copy)
+    store(copy + n_rows * width, splat(0))
+    if job.form != PROFILES and handle.conversions.n_converted:
+        handle.conversions.convert(handle.conversions, copy, n_rows, work)
 
 
 cdef inline bint all_in_range(
@@ -136,21 +156,22 @@ cdef inline int score(const Handle* handle, Job* job, void* work) noexcept nogil
     cdef const char* upcoming
     cdef const Rule* rule = NULL
     cdef int status
+    cdef bint needs_copy = job.single_profiles or job.form != PROFILES
+    cdef Py_ssize_t row_bytes = handle.n_outputs if job.form == MODEL_OUTPUTS else width
+    row_bytes *= sizeof(float) if job.single_profiles else sizeof(double)
     while first < job.n_rows:
         n_rows = min(model.group_rows, job.n_rows - first)
-        if job.single_profiles or (job.n_rows - first - n_rows) * width < LANES:
-            widen(job, first * width, n_rows * width, copy)
-            store(copy + n_rows * width, splat(0))
+        if needs_copy or (job.n_rows - first - n_rows) * width < LANES:
+            copy_profiles(handle, job, first, n_rows, copy, scores)
             profiles = copy
         else:
             profiles = <const double*>job.profiles + first * width
-        upcoming = <const char*>job.profiles + (first + n_rows) * width * (4 if job.single_profiles else 8)
+        upcoming = <const char*>job.profiles + (first + n_rows) * row_bytes
         if all_in_range(profiles, n_rows * width, upcoming, job.single_profiles):
             answer(model.rules, profiles, first, n_rows, job, scores)
         else:
             for row in range(first, first + n_rows):
-                widen(job, row * width, width, copy)
-                store(copy + width, splat(0))
+                copy_profiles(handle, job, row, 1, copy, scores)
                 status = route(model, copy, &rule)
                 if status != OK:
                     job.failed_row = row

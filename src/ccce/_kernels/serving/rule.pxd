@@ -34,6 +34,7 @@ cdef struct Rule:
     Supports supports
     Similarity similarity
     bint softmax
+    bint splits_ties  # or a model's tied vote goes to the first class
     Py_ssize_t n_models
     Py_ssize_t n_classes
     Py_ssize_t stride  # the classes, padded to whole vectors

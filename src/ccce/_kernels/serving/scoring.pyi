@@ -2,17 +2,26 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ccce._kernels.serving.conversion import Converter
+
 ROUTINES: dict[str, tuple[int, int, int, list[str]]]
 OUTPUTS: dict[str, int]
-SIMILARITIES: dict[str, int]
 lanes: int
 
 class Engine:
     layouts: list[dict[str, Any]]
-    def __init__(self, layouts: list[dict[str, Any]], row_cost: int, rounding: float) -> None: ...
+    def __init__(
+        self,
+        layouts: list[dict[str, Any]],
+        converter: Converter,
+        class_indices: dict[Any, int],
+        arrays: str,
+        row_cost: int,
+        rounding: float,
+    ) -> None: ...
     @property
     def handle(self) -> int: ...
     def score_one(self, profile: object) -> NDArray | None: ...
-    def score_named(self, rows: dict[Any, Any], names: tuple[str, ...] | None) -> NDArray | None: ...
-    def score(self, profiles: NDArray, output: str, out: NDArray) -> int: ...
+    def score_named(self, outputs: dict[Any, Any], names: tuple[str, ...] | None) -> NDArray | None: ...
+    def score(self, profiles: NDArray, raw: bool, output: str, out: NDArray) -> int: ...
     def similarities(self, rule_index: int, profiles: NDArray) -> NDArray: ...

@@ -61,7 +61,7 @@ class SoftCCCE(ExplainedCombiner):
     >>> import numpy as np, ccce
     >>> y = np.arange(200) % 2
     >>> outputs = {"good": 0.2 + 0.6 * y, "contrary": 0.9 - 0.8 * y}
-    >>> combiner = ccce.SoftCCCE(random_state=0).fit(outputs, y)
+    >>> combiner = ccce.SoftCCCE(pos_label=1, random_state=0).fit(outputs, y)
     >>> combiner.predict({"good": [0.8, 0.2], "contrary": [0.1, 0.9]})
     array([1, 0])
     """
@@ -73,11 +73,13 @@ class SoftCCCE(ExplainedCombiner):
         n_trees: int = 48,
         random_state: Any = None,
         verbose: bool = False,
+        kind: Any = "proba",
+        pos_label: Any = None,
         classes: ArrayLike | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
     ):
-        super().__init__(classes=classes, missing=missing, n_jobs=n_jobs)
+        super().__init__(kind=kind, pos_label=pos_label, classes=classes, missing=missing, n_jobs=n_jobs)
         self.n_templates = n_templates
         self.n_trees = n_trees
         self.random_state = random_state
