@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from cluster import oracles
 from hypothesis import given
@@ -176,3 +177,11 @@ def test_threads_and_shards_change_no_label(linkage, n_labels, rng, shared_out, 
     for n_jobs in (1, 2, 8):
         assert_array_equal(cuts(n_jobs), whole)
     assert {"Linkage", "_find_signatures"} <= shared_out
+
+
+@pytest.mark.parametrize("hold", [np.asarray, np.ndarray.tolist, pd.Series])
+def test_a_list_of_partitions_is_not_taken_for_a_few_rows(hold):
+    table = noisy_partitions(400, 3, 4)
+    with pytest.raises(ValueError, match="column_stack"):
+        consensus([hold(column) for column in table.T])
+    assert_array_equal(consensus([hold(row) for row in table]), consensus(table))

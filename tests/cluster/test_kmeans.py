@@ -302,3 +302,19 @@ def test_a_file_is_never_copied_whole(init, dtype, order, tmp_path):
 def test_group_bounds_stay_smaller_than_the_input():
     X = oracles.blobs(40_000, 48, 20, np.float32)
     assert peak_bytes(lambda: KMeans(800, init=X[:800], max_iter=2, n_jobs=1).fit(X)) < X.nbytes
+
+
+@pytest.mark.parametrize("centres", [[[0, 0], [3, 4]], np.asfortranarray([[0, 0], [3, 4]], np.float32)])
+def test_centres_may_be_set_without_a_fit(centres):
+    model = KMeans(2)
+    model.cluster_centers_ = centres
+    assert model.predict([[3.0, 3.0], [1.0, 0.0]]).tolist() == [1, 0]
+    assert model.transform(np.zeros((1, 2))).tolist() == [[0, 5]]
+    assert model.score(np.array([[3.0, 3.0]])) == -1
+    for method in model.predict, model.transform, model.score:
+        model.cluster_centers_ = centres
+        with pytest.raises(ValueError, match=r"4 features, but cluster_centers_ has shape \(2, 2\)"):
+            method(np.zeros((9, 4)))
+        model.cluster_centers_ = [[0, np.nan]]
+        with pytest.raises(ValueError, match="centres contain NaN"):
+            method(np.zeros((9, 2)))

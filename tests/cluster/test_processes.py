@@ -4,7 +4,9 @@ import signal
 import threading
 import time
 
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from cluster import oracles
 from numpy.testing import assert_array_equal
@@ -43,17 +45,26 @@ def test_a_forked_child_fits_after_its_parent():
         assert_array_equal(pool.apply_async(fit).get(60), expected)
 
 
+def test_a_frame_that_joblib_maps_to_a_file_gives_the_same_clusters():
+    frame = pd.DataFrame(oracles.blobs(120_000, 20, 30))
+    model = ccce.KMeans(12, random_state=0)
+    (in_worker,) = joblib.Parallel(2)([joblib.delayed(model.fit)(frame)])
+    assert_array_equal(in_worker.cluster_centers_, model.fit(frame).cluster_centers_)
+
+
 def long_jobs():
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((200_000, 32), np.float32)
     partitions = rng.integers(20, size=(150_000, 8))
     sphere = noise[:80_000] / np.linalg.norm(noise[:80_000], axis=1, keepdims=True)
+    wide = np.tile(noise, 4)
     return {
         "Lloyd": lambda n_jobs: ccce.KMeans(20_000, init=noise[:20_000], n_jobs=n_jobs).fit(noise),
         "default": lambda n_jobs: ccce.KMeans(3000, n_jobs=n_jobs).fit(noise),
         "greedy": lambda n_jobs: ccce.KMeansPlusPlus(n_jobs=n_jobs)(noise, 20_000),
         "chains": lambda n_jobs: ccce.KMC2(n_jobs=n_jobs)(noise, 100_000),
         "pair": lambda n_jobs: [ccce.farthest_pair(sphere, n_jobs=n_jobs) for _ in range(50)],
+        "predict": lambda n_jobs: nearest_labels(wide, wide[:65_536], n_jobs),
         "consensus": lambda n_jobs: ccce.consensus(partitions, n_jobs=n_jobs),
         "ensemble": lambda n_jobs: ccce.ConsensusClustering(n_partitions=5000, n_jobs=n_jobs).fit(
             noise[:9000]
@@ -67,7 +78,9 @@ def jobs():
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["Lloyd", "default", "greedy", "chains", "pair", "consensus", "ensemble"])
+@pytest.mark.parametrize(
+    "name", ["Lloyd", "default", "greedy", "chains", "pair", "predict", "consensus", "ensemble"]
+)
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_the_work_and_its_threads(jobs, name, n_jobs):
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)

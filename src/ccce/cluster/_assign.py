@@ -16,22 +16,40 @@ from ccce.cluster._validation import check_matrix, reject
 
 Result = TypeVar("Result")
 
+# Each block packs the centres anew, which so many rows make up for.
+_AMORTISING_ROWS, _TILE_ROWS = 1536, 48
+# In multiply-adds: a block outweighs handing it to a thread, and yet ends soon after Ctrl-C.
+_LEAST_WORK, _MOST_WORK = 1 << 25, 1 << 32
+
 
 def common_type(X: Any, centres: Matrix) -> np.dtype[Any]:
     return np.promote_types(kernel_dtype(X.dtype), centres.dtype)
 
 
 def _each_block(
-    function: Callable[[slice, Matrix, Matrix], Result], X: NDArray[Any], centres: Matrix, n_jobs: int | None
+    function: Callable[[slice, Matrix, Matrix], Result],
+    X: NDArray[Any],
+    centres: Matrix,
+    n_jobs: int | None,
+    fewest_rows: int = 0,
 ) -> list[Result]:
     """Only a block is ever converted, so X may have any layout or live on disk."""
     centres = for_kernels(centres, common_type(X, centres))
-    block_rows = max(1536, 4 * len(centres), 2**25 // ((len(centres) + 32) * (X.shape[1] + 8)))
+    row_work = (len(centres) + 32) * (X.shape[1] + 8)
+    block_rows = max(_AMORTISING_ROWS, 4 * len(centres), _LEAST_WORK // row_work)
+    block_rows = max(min(block_rows, _MOST_WORK // row_work), _TILE_ROWS, fewest_rows)
+
+    def run(block: slice) -> Result:
+        rows = for_kernels(X[block], centres.dtype)
+        try:
+            return function(block, rows, centres)
+        except ValueError:
+            if not np.isfinite(centres).all():
+                raise ValueError("The centres contain NaN or infinity.") from None
+            raise
+
     with Workers(n_jobs) as workers:
-        return workers.map(
-            lambda block: function(block, for_kernels(X[block], centres.dtype), centres),
-            row_blocks(len(X), block_rows),
-        )
+        return workers.map(run, row_blocks(len(X), block_rows))
 
 
 def _lazily(function: Callable[..., Any], X: Any, centres: Matrix, meta: NDArray[Any], **layout: Any) -> Any:
@@ -101,4 +119,5 @@ def tally(
         inertia = measures.errors(rows, own, centres, labels, None)
         return Tally(inertia, *measures.cluster_sums(rows, own, labels, len(centres)) if sums else ())
 
-    return add_tallies(_each_block(measure, X, centres, n_jobs))
+    # A block's sums must stay small beside its rows.
+    return add_tallies(_each_block(measure, X, centres, n_jobs, 4 * len(centres) if sums else 0))

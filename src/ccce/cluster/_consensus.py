@@ -1,11 +1,13 @@
 """Evidence accumulation on signatures."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from ccce._inputs.containers import unwrap
 from ccce._kernels.cluster import linkage as kernel
 from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce._utils.checks import check_choice, check_integer, check_weights
@@ -25,7 +27,7 @@ def _as_codes(partitions: Any) -> NDArray[np.int32]:
     """Labels of any kind as int32, in the order of their values."""
     if sparse.issparse(partitions) or np.ma.is_masked(partitions):
         raise ValueError("partitions must be dense, with a label for every row.")
-    table = np.asarray(partitions)
+    table = np.asarray(unwrap(partitions))
     if table.ndim != 2 or not table.shape[1]:
         raise ValueError(f"partitions must have shape (n_samples, n_partitions), got {table.shape}.")
     if np.can_cast(table.dtype, np.int32) or (
@@ -44,6 +46,18 @@ def _as_codes(partitions: Any) -> NDArray[np.int32]:
                 f"Partition {position} has missing labels (NaN or None) or labels of mixed types."
             )
     return codes
+
+
+def _check_list_of_rows(partitions: Sequence[Any]) -> None:
+    """A list with an item for each partition would pass for a few rows with very many partitions."""
+    n_items, length = len(partitions), len(partitions[0])
+    holds_arrays = not isinstance(partitions[0], list | tuple)
+    if length >= (n_items if holds_arrays else max(4, 2 * n_items)):
+        raise ValueError(
+            f"partitions is a list of {n_items} items with {length} labels each, so its axes are ambiguous. "
+            "Pass np.column_stack(partitions) if each item is a partition, or np.asarray(partitions) if "
+            "each is a row."
+        )
 
 
 def _find_signatures(codes: NDArray[np.int32], workers: Workers) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -219,7 +233,8 @@ def consensus(
     Parameters
     ----------
     partitions : array-like of shape (n_samples, n_partitions)
-        One column of labels per partition. Every value, -1 included, names a cluster.
+        One column of labels per partition. Every value, -1 included, names a cluster. A list that looks as if
+        it had an item for each partition is refused: pass ``np.column_stack`` of it.
     weights : array-like of shape (n_partitions,), default=None
         Each partition's say. Its scale does not matter.
     n_clusters : int, default=None
@@ -255,6 +270,8 @@ def consensus(
     says = np.ones(codes.shape[1]) if weights is None else check_weights(weights, codes.shape[1], "weights")
     if not len(codes):
         return np.empty(0, np.int32)
+    if isinstance(partitions, list | tuple) and weights is None:  # weights settle which axis is which
+        _check_list_of_rows(partitions)
     if not says.all():
         codes, says = np.ascontiguousarray(codes[:, says > 0]), says[says > 0]
     if sample_weight is not None:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_choice, check_integer
-from ccce._utils.estimators import fresh_fit
+from ccce._utils.estimators import RequestsWeights, fresh_fit
 from ccce._utils.progress import progress_or_none
 from ccce._utils.random_state import new_seed
 from ccce.cluster._consensus import LINKAGES, consensus
@@ -18,7 +18,7 @@ from ccce.cluster._points import scaled_weights
 from ccce.cluster._validation import MOST_CLUSTERS, check_enough_rows, check_features
 
 
-class ConsensusClustering(ClusterMixin, BaseEstimator):
+class ConsensusClustering(RequestsWeights, ClusterMixin, BaseEstimator):
     """Evidence accumulation: the :func:`consensus` of many k-means partitions into small clusters.
 
     Rows that often share a small cluster end up together, so the result can follow shapes that one k-means

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
 from ccce._utils.chunks import is_dask
-from ccce._utils.estimators import fresh_fit
+from ccce._utils.estimators import RequestsWeights, fresh_fit
 from ccce._utils.progress import progress_or_none
 from ccce._utils.random_state import new_seed
 from ccce._utils.threads import Workers
@@ -24,11 +24,11 @@ from ccce.cluster._lloyd import Solution, run_lloyd
 from ccce.cluster._points import Matrix, Points, scaled_weights
 from ccce.cluster._refine import refine
 from ccce.cluster._start import starting_centres
-from ccce.cluster._validation import MOST_CLUSTERS, check_enough_rows, check_features
+from ccce.cluster._validation import MOST_CLUSTERS, check_centres, check_enough_rows, check_features
 from ccce.cluster.seeding import Seeder
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """k-means clustering: minimises Σ w·‖x − nearest centre‖².
 
     It takes the parameters of scikit-learn's ``KMeans``, on dense data. Labels are those of direct float64
@@ -226,10 +226,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.inertia_ = error * weight_unit
         return n_empty
 
-    def _check_input(self, X: ArrayLike) -> Any:
+    def _check_input(self, X: ArrayLike) -> tuple[Any, Matrix]:
+        """The rows and the centres, which the user may have set."""
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        return check_features(self, X, reset=False, allow_dask=True)
+        matrix = check_features(self, X, reset=False, allow_dask=True)
+        return matrix, check_centres(self.cluster_centers_, matrix.shape[1])
 
     def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """Fit, and return ``labels_``."""
@@ -241,19 +243,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict(self, X: ArrayLike) -> Any:
         """Each row's nearest centre, as int32 of shape (n_samples,). Lazy for a Dask array."""
-        return nearest_labels(self._check_input(X), self.cluster_centers_, self.n_jobs)
+        return nearest_labels(*self._check_input(X), self.n_jobs)
 
     def transform(self, X: ArrayLike) -> Any:
         """Distances, (n_samples, n_clusters): float32 if X and the centres are. Lazy for a Dask array."""
-        return all_distances(self._check_input(X), self.cluster_centers_, self.n_jobs)
+        return all_distances(*self._check_input(X), self.n_jobs)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X."""
-        matrix = self._check_input(X)
+        matrix, centres = self._check_input(X)
         if is_dask(matrix):
-            return -ChunkedPoints(matrix, sample_weight, 1, Workers(1)).inertia(self.cluster_centers_)
+            return -ChunkedPoints(matrix, sample_weight, 1, Workers(1)).inertia(centres)
         weights = None if sample_weight is None else check_weights(sample_weight, len(matrix))
-        return -tally(matrix, weights, self.cluster_centers_, self.n_jobs, sums=False).inertia
+        return -tally(matrix, weights, centres, self.n_jobs, sums=False).inertia
 
     @property
     def _n_features_out(self) -> int:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from ccce._inputs.containers import unwrap
+from ccce._utils.buffers import for_kernels
 from ccce._utils.chunks import is_dask, whole_rows
 
 MOST_CLUSTERS = 1_000_000
@@ -16,6 +18,7 @@ _TINY = 1e-140
 
 def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
     """A dense 2-D numeric array, copied only if it was none. The kernels find NaN as they pass."""
+    X = unwrap(X)
     if is_dask(X):
         raise TypeError(
             "Of the clustering tools only KMeans takes Dask arrays. Pass X.compute(), or a sample."
@@ -29,6 +32,13 @@ def check_matrix(X: Any, *, min_rows: int = 1) -> NDArray[Any]:
     if X.dtype.kind in "mM":
         raise ValueError(f"X holds {X.dtype} values. Convert them to numbers first.")
     return np.asarray(X)
+
+
+def check_centres(centres: Any, n_features: int) -> NDArray[np.floating]:
+    centres = for_kernels(unwrap(centres))
+    if centres.ndim != 2 or not len(centres) or centres.shape[1] != n_features:
+        raise ValueError(f"X has {n_features} features, but cluster_centers_ has shape {centres.shape}.")
+    return centres
 
 
 def check_enough_rows(n_rows: int, n_clusters: int) -> None:
@@ -56,6 +66,7 @@ def reject(X: NDArray[Any]) -> NoReturn:
 
 def check_features(estimator: Any, X: Any, *, reset: bool, allow_dask: bool = False) -> Any:
     """The rows, with their number of features and any column names recorded or compared."""
+    X = unwrap(X)
     if allow_dask and is_dask(X):
         X = whole_rows(X)
         check_features(estimator, np.zeros((1, *X.shape[1:]), X.dtype), reset=reset)
@@ -65,6 +76,6 @@ def check_features(estimator: Any, X: Any, *, reset: bool, allow_dask: bool = Fa
     matrix = check_matrix(X, min_rows=int(reset))
     if bare and reset:
         estimator.n_features_in_ = X.shape[1]
-    elif not bare or X.shape[1] != estimator.n_features_in_:
+    elif not bare or X.shape[1] != getattr(estimator, "n_features_in_", X.shape[1]):
         validate_data(estimator, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True)
     return matrix
