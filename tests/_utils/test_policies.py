@@ -1,5 +1,8 @@
 """What clustering and fusion must treat alike: seeds, types, files and failed fits."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from combine.examples import profiles
@@ -52,3 +55,12 @@ def test_a_failed_fit_leaves_nothing_of_either_model(estimator):
         estimator.fit(np.where(X > 0.9, np.nan, X))
     with pytest.raises(NotFittedError):
         check_is_fitted(estimator)
+
+
+def test_a_progress_bar_leaves_the_start_method_open():
+    program = """
+import multiprocessing, ccce
+ccce.KMeans(2, verbose=True).fit([[0.0], [1.0], [5.0]])
+multiprocessing.set_start_method("spawn")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

@@ -4,6 +4,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from combine.examples import profiles
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -130,3 +131,24 @@ def test_bad_input_is_refused_before_a_figure_opens(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert not pyplot.get_fignums()
+
+
+def test_names_stay_text_on_axes_that_share_them():
+    outputs, codes = profiles(n_classes=2)
+    labels, named = (
+        np.array([r"$\no$", r"$\yes$"])[codes],
+        {rf"$\bad{model}$": outputs[:, model] for model in range(4)},
+    )
+    result = ccce.compare(named, labels, [ccce.FixedRule()], without_each=False)
+    for share, draw in (
+        ("sharey", lambda ax: ccce.plot.comparison(result, ax=ax)),
+        ("sharex", lambda ax: ccce.plot.templates(ccce.DecisionTemplates().fit(named, labels), ax=ax)),
+    ):
+        figure = Figure()
+        first, second = figure.subplots(1, 2, **{share: True})
+        first.tick_params(labelleft=True, labelbottom=True)
+        draw(second)
+        figure.savefig(io.BytesIO())  # maths that cannot be parsed raises here
+        assert (
+            "$" in (first.get_yticklabels() if share == "sharey" else first.get_xticklabels())[-1].get_text()
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import RLock
 from typing import Any
 
 Advance = Callable[[], Any]
@@ -23,6 +24,9 @@ def progress_or_none(
 def _bar(description: str, total: int | None) -> Iterator[Advance]:
     from tqdm.auto import tqdm
 
-    # tqdm's monitor is a thread that would outlive the fit.
-    with type("Bar", (tqdm,), {"monitor_interval": 0})(desc=description, total=total) as bar:
+    # tqdm's monitor is a thread that would outlive the fit, and its own lock would fix the way in which
+    # multiprocessing starts processes.
+    bar_type: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar_type.set_lock(RLock())
+    with bar_type(desc=description, total=total) as bar:
         yield bar.update

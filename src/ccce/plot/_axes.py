@@ -24,9 +24,18 @@ def short(label: Any) -> str:
     return text if len(text) <= MAX_LABEL else f"{text[: MAX_LABEL // 2]}…{text[1 - MAX_LABEL // 2 :]}"
 
 
+def name_ticks(ax: Axes, axis: str, places: Any, labels: Sequence[str], **style: Any) -> None:
+    """Axes that share this axis get the same text, in labels of their own."""
+    getattr(ax, f"{axis}axis").set_ticks(places, labels, **style)
+    for sibling in getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax):
+        for tick in getattr(sibling, f"{axis}axis").get_major_ticks():
+            tick.label1.set(**LITERAL)
+            tick.label2.set(**LITERAL)
+
+
 def name_rows(ax: Axes, labels: Sequence[Any]) -> None:
     """Labels the rows 0, 1, ... from the top."""
-    ax.set_yticks(range(len(labels)), [short(label) for label in labels], **LITERAL)
+    name_ticks(ax, "y", range(len(labels)), [short(label) for label in labels])
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
