@@ -10,7 +10,7 @@ SOURCES := pyproject.toml meson.build meson.options $(shell find src -name __pyc
 CYTHON_SOURCES := $(shell find src tests examples benchmarks -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 BENCHMARKS ?= $(shell grep -l __main__ benchmarks/*/*.py)
 
-.PHONY: demo test lint docs sanitize races fuzz bench clean
+.PHONY: demo test test-libraries lint docs sanitize races fuzz bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -19,6 +19,9 @@ demo: $(STAMPS)/ccce
 
 test: $(STAMPS)/ccce $(STAMPS)/test.group
 	$(RUN) python -m pytest -q $(ARGS)
+
+test-libraries: $(STAMPS)/ccce $(STAMPS)/libraries.group
+	$(RUN) python -m pytest -q tests/*/with_libraries.py $(ARGS)
 
 lint: $(STAMPS)/ccce $(STAMPS)/test.group $(STAMPS)/lint.group
 	$(RUN) ruff check .
