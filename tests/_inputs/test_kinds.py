@@ -111,9 +111,9 @@ def test_a_loaded_file_takes_what_the_models_give_by_every_route(variant, tmp_pa
     for row in range(20):
         as_numpy = {name: output[row] for name, output in new.items()}
         as_python = table.iloc[row : row + 1].to_dict("records")[0]
-        assert scorer._engine.score_named(as_numpy, scorer.model_names_) is not None
-        assert scorer._engine.score_named(as_python, scorer.model_names_) is not None
-        for form in as_numpy, as_python, table.iloc[row], list(as_python.values()):
+        for form in as_numpy, as_python, list(as_python.values()), table.to_numpy()[row]:
+            assert_array_equal(scorer._engine.score_one(form), expected[row])  # without the general reader
+        for form in as_numpy, table.iloc[row], list(as_python.values()):
             assert_array_equal(scorer.predict_proba_one(form), expected[row])
 
 

@@ -110,7 +110,7 @@ def test_every_method_has_a_routine_and_every_routine_a_method(variant):
 def test_an_incomplete_layout_is_refused(variant, name):
     scoring = _kernels.compiled("scoring", "f64", variant)
     (layout,) = make(name).fit(*profiles()).scorer()._engine.layouts
-    others = build_converter(Reading.of_probabilities(4), 3), {}, "raw", 1, 0
+    others = build_converter(Reading.of_probabilities(4), 3), None, {}, "raw", 1, 0
     with pytest.raises(KeyError, match="forgotten"):
         scoring.Engine([layout | {"routine": "forgotten"}], *others)
     for array in scoring.ROUTINES[layout["routine"]][-1]:

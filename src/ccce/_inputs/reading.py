@@ -11,7 +11,6 @@ import numpy as np
 
 from ccce import _kernels
 from ccce._inputs.recognition import by_model
-from ccce._utils.buffers import with_spare
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -86,7 +85,7 @@ def build_converter(reading: Reading, n_classes: int) -> Converter:
 
 def _lay_out(score_map: ScoreMap, n_segments: int) -> dict[str, NDArray]:
     knots, rises, bias = score_map
-    segments = np.zeros((3, n_segments))
-    segments[1] = 1
-    segments[:, : len(rises)] = knots[:-1], 1 / np.diff(knots), rises
-    return {"segments": segments, "bias": with_spare(bias)}
+    levels = np.append(0, np.cumsum(rises))
+    segments = np.tile([[0], [np.inf], [1], [levels[-1]], [0]], n_segments)  # spare ones are level
+    segments[:, : len(rises)] = knots[:-1], knots[1:], 1 / np.diff(knots), levels[:-1], rises
+    return {"segments": segments, "bias": np.array(bias)}

@@ -39,7 +39,9 @@ def build_engine(record: Record) -> Engine:
         {label: index for index, label in enumerate(record.classes.tolist())} if has_labels else {}
     )
     converter = build_converter(reading, n_classes)
-    return scoring.Engine(layouts, converter, class_indices, reading.arrays, row_cost(record), ROUNDING)
+    return scoring.Engine(
+        layouts, converter, record.model_names, class_indices, reading.arrays, row_cost(record), ROUNDING
+    )
 
 
 def row_cost(record: Record) -> int:

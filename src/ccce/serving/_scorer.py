@@ -95,8 +95,6 @@ class Scorer:
             where there are two classes, or a label. None is an absent model.
         """
         answer = self._score_one(profile)
-        if answer is None and type(profile) is dict:
-            answer = self._engine.score_named(profile, self._record.model_names)
         if answer is None:
             record = self._record
             answer = self.predict_proba(recognise_row(profile, record.n_models, len(record.classes)))[0]

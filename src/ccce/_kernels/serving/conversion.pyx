@@ -10,7 +10,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
 from ccce._kernels.common.simd cimport (
-    LANES, load, reduce_add, reduce_max, splat, store, store_first, vec, vmax, vmin, where_less,
+    LANES, less_bits, load, lowest_bit, reduce_max, splat, store, store_first, vec, vmax, vmin, where_less,
 )
 from ccce._kernels.common.sizes cimport ceil_div, check_shapes
 from ccce._kernels.common.vector_math cimport first_lanes, total, vectors, vexp
@@ -32,51 +32,34 @@ KINDS = {"proba": PROBA, "logit": LOGIT, "score": SCORE, "label": LABEL}
 n_segments = SEGMENTS
 
 
-cdef inline vec climbed(vec score, vec start, vec inverse_width) noexcept nogil:
-    """How much of a segment lies below the score, from 0 to 1."""
-    return vmin(splat(1), vmax(splat(0), (score - start) * inverse_width))
-
-
-cdef inline double lone_logit(const Segments* segments, double score) noexcept nogil:
-    """With segments in lanes."""
-    cdef Py_ssize_t k, v
-    cdef vec logit = splat(0)
+cdef inline double mapped(const Segments* segments, double score) noexcept nogil:
+    """The score's logit. It is compared with all the segments' ends at once."""
+    cdef unsigned before_end = 1 << (SEGMENTS - 1)
+    cdef Py_ssize_t v
     for v in range(SEGMENTS // LANES):
-        k = v * LANES
-        logit = logit + load(segments.rises + k) * climbed(
-            splat(score), load(segments.starts + k), load(segments.inverse_widths + k)
-        )
-    return reduce_add(logit)
+        before_end |= less_bits(splat(score), load(segments.ends + v * LANES)) << (v * LANES)
+    cdef int k = lowest_bit(before_end)
+    cdef double climbed = (score - segments.starts[k]) * segments.inverse_widths[k]
+    climbed = 0 if climbed < 0 else climbed
+    return segments.levels[k] + segments.rises[k] * (1 if climbed > 1 else climbed)
 
 
-cdef inline vec mapped(const Segments* segments, vec scores) noexcept nogil:
-    """With classes in lanes. Four sums hide the latency of a multiply-add."""
-    cdef Py_ssize_t k
-    cdef vec sums[4]
-    for k in range(4):
-        sums[k] = splat(0)
-    for k in range(SEGMENTS):
-        sums[k & 3] = sums[k & 3] + splat(segments.rises[k]) * climbed(
-            scores, splat(segments.starts[k]), splat(segments.inverse_widths[k])
-        )
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+cdef inline void map_scores(const ModelInput* input, Py_ssize_t n_classes, double* scores) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n_classes):
+        scores[j] = mapped(input.segments, scores[j]) + input.bias[j]
 
 
 cdef inline vec bounded(vec logits) noexcept nogil:
     return vmax(splat(-HUGE_LOGIT), vmin(splat(HUGE_LOGIT), logits))
 
 
-cdef inline void gather_logits(
-    const ModelInput* input, const double* raw, Py_ssize_t n_classes, double* logits
-) noexcept nogil:
+cdef inline void gather_logits(const double* raw, Py_ssize_t n_classes, double* logits) noexcept nogil:
     """A model's logits less the largest of them. It may write one vector past their end."""
     cdef Py_ssize_t v
     cdef vec values, top = splat(-HUGE_LOGIT)
     for v in range(vectors(n_classes)):
-        values = load(raw + v * LANES)
-        if input.kind == SCORE:
-            values = mapped(input.segments, values) + load(input.bias + v * LANES)
-        values = bounded(values)
+        values = bounded(load(raw + v * LANES))
         store(logits + v * LANES, values)
         top = vmax(first_lanes(values, n_classes - v * LANES, -HUGE_LOGIT), top)
     top = splat(reduce_max(top))
@@ -88,8 +71,8 @@ cdef inline double log_odds(const ModelInput* input, const double* raw) noexcept
     """With two classes, those of the second."""
     if input.kind == LOGIT:
         return raw[1] - raw[0] if raw[1] != raw[0] else 0  # equal infinities tie
-    cdef double odds = input.bias[1] - input.bias[0] + lone_logit(input.segments, raw[1])
-    return odds if input.lone else odds - lone_logit(input.segments, raw[0])
+    cdef double odds = input.bias[1] - input.bias[0] + mapped(input.segments, raw[1])
+    return odds if input.lone else odds - mapped(input.segments, raw[0])
 
 
 cdef inline vec power(vec logits) noexcept nogil:
@@ -144,15 +127,19 @@ cdef void convert(
 ) noexcept nogil:
     cdef Py_ssize_t row, model, v, n_models = conversions.n_models, n_classes = conversions.n_classes
     cdef double* logits = work
-    cdef const double* raw
+    cdef double* scores
     if n_classes == 2:
         convert_pairs(conversions, profiles, n_rows, work)
         return
     for row in range(n_rows):
         for model in range(n_models):
+            if conversions.inputs[model].kind == SCORE:
+                scores = profiles + (row * n_models + model) * n_classes
+                map_scores(conversions.inputs + model, n_classes, scores)
+    for row in range(n_rows):
+        for model in range(n_models):
             if is_converted(conversions.inputs + model):
-                raw = profiles + (row * n_models + model) * n_classes
-                gather_logits(conversions.inputs + model, raw, n_classes, logits)
+                gather_logits(profiles + (row * n_models + model) * n_classes, n_classes, logits)
                 logits += n_classes
     store(logits, splat(0))
     for v in range(vectors(logits - work)):
@@ -188,8 +175,8 @@ cdef class Converter:
                 "lone values and classes",
             )
             if input.kind == SCORE:
-                input.segments = <Segments*>address(layout, "segments", "float64", 3 * SEGMENTS)
-                input.bias = <double*>address(layout, "bias", "float64", n_classes + LANES)
+                input.segments = <Segments*>address(layout, "segments", "float64", 5 * SEGMENTS)
+                input.bias = <double*>address(layout, "bias", "float64", n_classes)
             self.conversions.n_converted += is_converted(input)
             input += 1
 

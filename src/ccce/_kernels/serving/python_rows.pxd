@@ -13,6 +13,10 @@ cdef inline bint is_plain(cnp.ndarray array) noexcept:
     return cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
 
 
+cdef inline bint has_values(object given) noexcept:
+    return cnp.PyArray_CheckExact(given) or type(given) is list
+
+
 cdef inline bint read_output(
     object given, const ModelInput* input, Py_ssize_t n_classes, dict class_indices, double* raw
 ) except -1:
@@ -22,7 +26,7 @@ cdef inline bint read_output(
         return True
     if input.kind == LABEL:
         return read_label(given, input, n_classes, class_indices, raw)
-    if cnp.PyArray_CheckExact(given) or type(given) is list:
+    if has_values(given):
         return not (input.kind == SCORE and input.lone) and read_values(given, n_classes, raw)
     if n_classes != 2 or (input.kind == SCORE and not input.lone):
         return False

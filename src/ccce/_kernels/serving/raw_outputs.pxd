@@ -17,7 +17,9 @@ cdef enum:
 
 cdef struct Segments:
     double starts[SEGMENTS]
+    double ends[SEGMENTS]
     double inverse_widths[SEGMENTS]
+    double levels[SEGMENTS]  # the logit at the start
     double rises[SEGMENTS]
 
 cdef struct ModelInput:

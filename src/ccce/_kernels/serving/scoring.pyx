@@ -11,7 +11,7 @@ from ccce._kernels.serving.dispatch cimport list_routines, rule_work
 from ccce._kernels.serving.handle cimport (
     LABELS, MODEL_OUTPUTS, OK, PROBABILITIES, PROFILES, RAW_PROFILES, SCORES, SUPPORTS, Form, Handle, Job,
 )
-from ccce._kernels.serving.python_rows cimport is_plain, read_output
+from ccce._kernels.serving.python_rows cimport has_values, is_plain, read_output
 from ccce._kernels.serving.raw_outputs cimport LABEL, Conversions, ModelInput, output_width
 from ccce._kernels.serving.routing cimport Model, copy_size, score
 from ccce._kernels.serving.rule cimport ROW_TILE, Rule
@@ -41,17 +41,18 @@ cdef class Engine:
     cdef Model model
     cdef readonly list layouts
     cdef object converter
+    cdef tuple names
     cdef dict class_indices
     cdef bint slow_rows, takes_arrays, takes_lone_numbers
     cdef Form raw_form, array_form
 
     def __cinit__(
-        self, list layouts not None, converter, dict class_indices not None, str arrays, Py_ssize_t row_cost,
-        double rounding,
+        self, list layouts not None, converter, tuple names, dict class_indices not None, str arrays,
+        Py_ssize_t row_cost, double rounding,
     ):
         cdef Py_ssize_t index, width, fewest, work = 0
         cdef Rule* rule
-        self.layouts = layouts
+        self.layouts, self.names = layouts, names
         self.slow_rows = row_cost > SLOW_ROW_COST
         self.model.rounding = rounding
         self.model.n_rules = len(layouts)
@@ -146,32 +147,46 @@ cdef class Engine:
         return out if self.run(row, <cnp.ndarray>out, &job) == OK else None
 
     def score_one(self, profile):
-        """One profile's probabilities, or None unless it is a plain array of valid shape and values."""
+        """One row's probabilities, or None if anything about it needs a closer look."""
+        if type(profile) is dict:
+            return self.score_named(<dict>profile)
+        if type(profile) is list or type(profile) is tuple:
+            return self.score_listed(profile, True)
         if not cnp.PyArray_CheckExact(profile):
             return None
         cdef cnp.ndarray row = <cnp.ndarray>profile
         if self.takes_arrays and self.fits(row, 2):
             return self.answer_one(row, self.array_form)
-        if self.takes_lone_numbers and cnp.PyArray_NDIM(row) == 1 and is_plain(row):
-            if cnp.PyArray_DIM(row, 0) == self.model.handle.n_models:
-                return self.answer_one(row, MODEL_OUTPUTS)
-        return None
+        if cnp.PyArray_NDIM(row) != 1 or cnp.PyArray_DIM(row, 0) != self.model.handle.n_models:
+            return None
+        if self.takes_lone_numbers and is_plain(row):
+            return self.answer_one(row, MODEL_OUTPUTS)
+        return self.score_listed(cnp.PyArray_ToList(row), True)
 
-    def score_named(self, dict outputs not None, tuple names):
-        """`score_one` for a dict of plain outputs, or None if anything about it needs a closer look."""
+    cdef object score_named(self, dict outputs):
+        cdef Py_ssize_t model, n_found = 0
+        if self.names is None:
+            return None
+        listed = [outputs.get(name) for name in self.names]
+        for model in range(len(listed)):
+            n_found += listed[model] is not None or self.names[model] in outputs
+        return self.score_listed(listed, False) if n_found == len(outputs) else None
+
+    cdef object score_listed(self, outputs, bint may_be_array):
+        """A list that has a row of values for every model stands for an array."""
         cdef cnp.npy_intp[2] shape = [self.model.handle.n_models, self.model.handle.n_classes]
         cdef const ModelInput* inputs = self.model.handle.conversions.inputs
-        cdef Py_ssize_t model, n_found = 0
-        if names is None or len(names) != shape[0]:
+        cdef Py_ssize_t model
+        if len(outputs) != shape[0]:
             return None
         cdef cnp.ndarray profile = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT64)
         cdef double* raw = <double*>cnp.PyArray_DATA(profile)
         for model in range(shape[0]):
-            given = outputs.get(names[model])
-            n_found += given is not None or names[model] in outputs
+            given = outputs[model]
+            may_be_array = may_be_array and has_values(given)
             if not read_output(given, inputs + model, shape[1], self.class_indices, raw + model * shape[1]):
                 return None
-        return self.answer_one(profile, self.raw_form) if n_found == len(outputs) else None
+        return self.answer_one(profile, self.array_form if may_be_array else self.raw_form)
 
     def score(self, cnp.ndarray profiles not None, bint raw, str output, cnp.ndarray out not None):
         """Fills `out`, and returns -1 or the first row that could not be scored."""
