@@ -57,3 +57,14 @@ def test_lazy_outputs_of_unknown_and_unlike_chunks():
     assert_array_equal(ccce.stack_outputs(outputs).compute(), P)
     with pytest.raises(ValueError, match="numbers of rows"):
         ccce.LogPool().fit(outputs | {"b": filtered(P[1:, 1], 70)}, Y)
+
+
+@pytest.mark.parametrize("columns", [["a", "b", "c", "d"], ["d", "a", "c", "b"]])
+def test_rows_as_named_tuples_are_matched_by_name(columns):
+    binary, y = profiles(n_classes=2)
+    table = pd.DataFrame(binary[:, :, 1], columns=list("abcd"))
+    scorer = ccce.LogPool().fit(table, y).scorer()
+    rows = table[columns].itertuples(index=False)
+    assert_array_equal(list(map(scorer.predict_proba_one, rows)), scorer.predict_proba(table))
+    with pytest.raises(ValueError, match=r"Unknown models \['Index'\]"):
+        scorer.predict_proba_one(next(table[columns[:3]].itertuples()))

@@ -77,8 +77,12 @@ def recognise_list(outputs: Any) -> Outputs:
     return _recognise_each(outputs, None)
 
 
-def recognise_row(profile: Any, n_models: int, n_classes: int) -> Outputs:
+def recognise_row(profile: Any, fitted: tuple[str, ...] | None, n_models: int, n_classes: int) -> Outputs:
     """One row in any accepted form, as a batch of one."""
+    # A named tuple may have had to rename some fields, so its order serves unless a name contradicts that.
+    fields = getattr(profile, "_fields", ()) if isinstance(profile, tuple) else ()
+    if fitted and any(name in fitted and (name,) != fitted[at : at + 1] for at, name in enumerate(fields)):
+        profile = dict(zip(fields, profile, strict=True))
     if isinstance(profile, Mapping):
         return _recognise_row_by_model(profile.values(), model_names(profile))
     if isinstance(profile, list | tuple) and len(profile) == n_models:

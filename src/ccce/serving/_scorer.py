@@ -97,7 +97,8 @@ class Scorer:
         answer = self._score_one(profile)
         if answer is None:
             record = self._record
-            answer = self.predict_proba(recognise_row(profile, record.n_models, len(record.classes)))[0]
+            batch = recognise_row(profile, record.model_names, record.n_models, len(record.classes))
+            answer = self.predict_proba(batch)[0]
         return answer
 
     def predict_proba(self, X: Any, out: NDArray | None = None) -> NDArray:
