@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -7,6 +6,7 @@ import polars as pl
 import pytest
 import sklearn.cluster
 from cluster import oracles
+from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -278,14 +278,6 @@ def test_progress_bars_change_nothing(estimator, titles, capsys):
     assert_array_equal(estimator(5, random_state=0, verbose=True).fit_predict(X), quiet)
     shown = capsys.readouterr().err
     assert all(title in shown for title in titles)
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 @pytest.mark.parametrize("init", ["auto", "k-means++", ccce.FarthestPairMC2()], ids=repr)

@@ -1,6 +1,5 @@
 """The classical combiners against their definitions, on each CPU variant."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from combine import oracles
 from combine.examples import make, profiles
 from hypothesis import example, given
 from hypothesis import strategies as st
+from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
@@ -189,14 +189,6 @@ def test_ties_favour_no_class(name, n_classes):
     options = {"loss": "error"} if name == "greedy" else {}
     mirrored = make(name, **options).fit(P[:, :, ::-1], n_classes - 1 - y).predict_proba(P[:, :, ::-1])
     assert_allclose(mirrored[:, ::-1], make(name, **options).fit(P, y).predict_proba(P), atol=1e-9)
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def test_naive_bayes_over_many_classes_holds_its_table_once(tmp_path):

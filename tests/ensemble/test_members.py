@@ -116,11 +116,16 @@ def test_margins_of_pairs_are_not_taken_for_those_of_classes(wrap):
     assert_array_equal(model.predict(X), SVC().fit(X, y).predict(X))
 
 
+def eager_members():
+    return [
+        (f"m{smoothing}", FixedThresholdClassifier(GaussianNB(var_smoothing=smoothing), threshold=0.05))
+        for smoothing in (0.001, 0.1, 1)
+    ]
+
+
 @pytest.mark.parametrize("combiner", [ccce.MajorityVote(), ccce.NaiveBayes(), ccce.BehaviorKnowledgeSpace()])
 def test_hard_votes_count_what_members_predict(combiner, tmp_path):
-    members = [
-        (f"m{C}", FixedThresholdClassifier(LogisticRegression(C=C), threshold=0.05)) for C in (0.01, 1, 100)
-    ]
+    members = eager_members()
     model = EnsembleClassifier(members, combiner).fit(RARE_X[FIT], RARE_Y[FIT])
     votes = {name: member.predict(RARE_X[TEST]) for name, member in model.named_estimators_.items()}
     held_out = np.eye(2)[(model.oof_profiles_[:, :, 1] >= 0.05).astype(int)]
@@ -132,9 +137,7 @@ def test_hard_votes_count_what_members_predict(combiner, tmp_path):
 
 
 def test_a_majority_is_scikit_learns_and_a_member_without_predict_votes_too():
-    members = [
-        (f"m{C}", FixedThresholdClassifier(LogisticRegression(C=C), threshold=0.05)) for C in (0.01, 1, 100)
-    ]
+    members = eager_members()
     for cv in (3, "skip"):
         model = EnsembleClassifier(members, ccce.MajorityVote(), cv).fit(RARE_X, RARE_Y)
         assert_array_equal(
