@@ -3,13 +3,12 @@
 from libc.stdint cimport int32_t, uint64_t
 
 from ccce._kernels.common.simd cimport LANES, load, real, splat, store, vec, vmax, vmin, where_less
-from ccce._kernels.common.sizes cimport all_below, check_shapes
+from ccce._kernels.common.sizes cimport WIDEST_VECTOR, all_below, check_shapes
 
 import numpy as np
 
 cdef enum:
     WINDOW = 64  # the most features that one node looks at
-    WIDEST_VECTOR = 16  # in floats
 
 # Keeps an empty side from a division by 0. Weights have a mean of 1.
 cdef double LEAST_SIZE = 1e-6

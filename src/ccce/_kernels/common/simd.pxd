@@ -6,7 +6,6 @@ cdef extern from "common/simd.h" nogil:
     ctypedef double vec "CCCE_BUILT(vec)"
     enum:
         LANES "CCCE_BUILT(lanes)"
-        VECTOR_BYTES "CCCE_VECTOR_BYTES"
 
     vec splat "CCCE_BUILT(splat)"(real x)
     vec load "CCCE_BUILT(load)"(const real* source)

@@ -2,6 +2,9 @@
 from libc.stdint cimport int32_t
 
 
+cdef enum:
+    WIDEST_VECTOR = 16  # in floats, over all variants, as in _utils/buffers.py
+
 cdef fused index_type:
     int32_t
     Py_ssize_t

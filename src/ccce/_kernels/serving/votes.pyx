@@ -5,7 +5,7 @@ from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from ccce._kernels.common.simd cimport LANES, load, real, reduce_min, splat, store, vec, vmax, vmin, vsqrt
-from ccce._kernels.common.sizes cimport all_below, ceil_div, check_shapes, round_up
+from ccce._kernels.common.sizes cimport WIDEST_VECTOR, all_below, ceil_div, check_shapes, round_up
 from ccce._kernels.common.vector_math cimport first_lanes, total, vectors, vexp
 from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.voter cimport VoteHandle
@@ -18,7 +18,6 @@ cdef enum:
     STEPS = 4  # between two looks at which trees have finished
     FIRST_LEAF = 0x7F800000  # the bits of float32's infinity
     LEAST_EXPONENT = -40  # where `vexp` stops; clamping before the division keeps that finite
-    WIDEST_VECTOR = 16  # in floats
 
 # A template that keeps less of its size than this without a row was that row alone, but for float32 rounding.
 cdef double LEAST_REST = 1e-4
