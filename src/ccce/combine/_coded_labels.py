@@ -27,23 +27,24 @@ def fit_classifier(
     """
     present = distinct_labels(labels)
     arguments = _for_classes(arguments, present)
-    are_codes = labels.dtype == np.int64 and np.array_equal(present, np.arange(len(present)))
+
+    def codes_may_help() -> bool:
+        are_codes = labels.dtype == np.int64 and np.array_equal(present, np.arange(len(present)))
+        return not are_codes and not _names_labels(estimator, classes)
+
     fitted = fresh_copy(estimator)
     try:
         fitted.fit(X, labels, **arguments)
     except Exception:
-        if are_codes or _names_labels(estimator, classes):
+        if not codes_may_help():
             raise
         return CodedClassifier(estimator).fit(X, labels, **arguments)
     # A binary network trains on any numbers, and then claims the classes 0 and 1.
     claimed = np.asarray(getattr(fitted, "classes_", present))
-    if are_codes or claimed.ndim != 1 or set(claimed.tolist()) <= set(classes.tolist()):
-        return fitted
-    return (
-        fitted
-        if _names_labels(estimator, classes)
-        else CodedClassifier(estimator).fit(X, labels, **arguments)
-    )
+    claims_others = claimed.ndim == 1 and not set(claimed.tolist()) <= set(classes.tolist())
+    if claims_others and codes_may_help():
+        return CodedClassifier(estimator).fit(X, labels, **arguments)
+    return fitted
 
 
 def _names_labels(estimator: Any, classes: NDArray) -> bool:
