@@ -32,7 +32,8 @@ class Profiles(NamedTuple):
     classes: NDArray
     reading: Reading  # in a fit, with what this input showed of each model
     knows: NDArray[np.bool_] | None = None  # (n_models, n_classes), where a model lacks a class
-    unnamed_lone: tuple[int, ...] = ()  # the models whose lone probability or logit had no class named for it
+    # The models with a lone probability or logit whose class neither a header nor `pos_label` named.
+    unnamed_lone: tuple[int, ...] = ()
 
 
 def in_fitted_order(outputs: Outputs, fitted: tuple[str, ...] | None) -> Outputs:
@@ -61,7 +62,7 @@ def _order_must_serve(names: tuple[str, ...], fitted: tuple[str, ...]) -> bool:
 def simplify(outputs: Outputs, reading: Reading) -> Outputs:
     """With numbers where they are due, and no second axis on a lone column. A table of labels is split."""
     if outputs.whole is not None:
-        if outputs.whole.ndim == 3 or all(model.kind != "label" for model in reading.models):
+        if outputs.whole.ndim == 3 or not reading.has_kind("label"):
             return outputs._replace(whole=to_numbers(outputs.whole, "X"))
         outputs = outputs.split()
     each = tuple(
@@ -103,7 +104,9 @@ def place(outputs: Outputs, classes: NDArray, reading: Reading, *, fitting: bool
             for model, own in zip(reading.models, columns, strict=True)
         )
         reading = reading._replace(models=tuple(models))
-    unnamed = tuple(index for index, own in enumerate(columns) if own is not None and own.unnamed)
+    unnamed: tuple[int, ...] = ()
+    if reading.pos_label is None:
+        unnamed = tuple(index for index, own in enumerate(columns) if own is not None and own.unnamed)
     return Profiles(
         values, outputs.names, finder.classes, reading, known_classes(columns, len(classes)), unnamed
     )

@@ -52,9 +52,12 @@ class Reading(NamedTuple):
     def of_probabilities(cls, n_models: int, version: int = 2) -> Reading:
         return cls((ModelInput(),) * n_models, version=version)
 
+    def has_kind(self, *kinds: str) -> bool:
+        return any(model.kind in kinds for model in self.models)
+
     @property
     def needs_conversion(self) -> bool:
-        return any(model.kind in ("logit", "score") for model in self.models)
+        return self.has_kind("logit", "score")
 
     @property
     def arrays(self) -> str:

@@ -47,7 +47,7 @@ def read_training_set(
     def training_set(reader: Reader, reading: Reading) -> TrainingSet:
         return TrainingSet(parts, whole, reader, profiles.classes, reading, workers)
 
-    if any(model.kind == "score" for model in reading.models):
+    if reading.has_kind("score"):
         raw = training_set(Reader(profiles.names, 0, known_in_range=True), reading)
         rows = raw.sample(score_map_rows(n_models, n_classes))
         rows = rows._replace(profiles=mark_unknown(rows.profiles, profiles.knows))
@@ -55,7 +55,7 @@ def read_training_set(
     converts = reading.needs_conversion or profiles.knows is not None
     convert = partial(to_probabilities, reading, profiles.knows) if converts else None
     data = training_set(Reader(profiles.names, int(fallback), convert), reading)
-    if profiles.unnamed_lone and reading.pos_label is None:
+    if profiles.unnamed_lone:
         check_direction(data.sample(direction_rows(n_models)), profiles.classes, profiles.unnamed_lone)
     return data
 

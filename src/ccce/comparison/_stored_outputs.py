@@ -72,12 +72,12 @@ def read_outputs(
         raise ValueError(f"X has {len(raw)} rows (shape {raw.shape}), but y has {len(labels)}.")
     weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
     data = StoredOutputs(raw, labels, weights, read.classes, read.names, read.reading, read.knows, None)
-    if any(model.kind == "score" for model in read.reading.models):
+    if read.reading.has_kind("score"):
         data = replace(data, profiles=data.convert(raw, slice(None), 1), raw=raw)
     else:
         data = replace(data, profiles=to_probabilities(read.reading, read.knows, raw))
     if not (data.profiles.size and 0 <= data.profiles.min() <= data.profiles.max() <= 1):
         check_values(data.profiles, read.names, int(fallback))
-    if read.unnamed_lone and read.reading.pos_label is None:
+    if read.unnamed_lone:
         check_direction(data.labelled(data.profiles), read.classes, read.unnamed_lone)
     return data

@@ -52,7 +52,7 @@ def learn_reading(
         side = 1 if pos_label is None or member.kind == "score" else pos_label
         models.append(ModelInput(member.kind, lone, side, member.columns.known(len(classes))))
     reading = Reading(tuple(models), pos_label, arrays_are_profiles=True)
-    if not reading.needs_conversion:
+    if not reading.has_kind("score"):
         return reading
     raw = np.concatenate([mark_unknown(*raw_profiles(outputs, classes)) for outputs in by_fold])
     tested = np.concatenate(held_out.tests)

@@ -34,10 +34,9 @@ def build_engine(record: Record) -> Engine:
         _lay_out(rule, record.n_models - (index > 0), n_classes, scoring)
         for index, rule in enumerate(record.rules)
     ]
-    reading, has_labels = record.reading, any(model.kind == "label" for model in record.reading.models)
-    class_indices = (
-        {label: index for index, label in enumerate(record.classes.tolist())} if has_labels else {}
-    )
+    reading = record.reading
+    answers = record.classes.tolist() if reading.has_kind("label") else []
+    class_indices = {label: index for index, label in enumerate(answers)}
     converter = build_converter(reading, n_classes)
     return scoring.Engine(
         layouts, converter, record.model_names, class_indices, reading.arrays, row_cost(record), ROUNDING
