@@ -3,7 +3,9 @@ import threading
 
 import joblib
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from ccce._utils.blas import serial_blas
 from ccce._utils.threads import Workers, row_blocks, thread_count
 
 
@@ -96,3 +98,17 @@ def test_workers_of_a_parallel_search_share_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     counts = joblib.Parallel(2)(joblib.delayed(thread_count)(None) for _ in range(2))
     assert counts == [max(1, joblib.cpu_count() // 2)] * 2
+
+
+def test_overlapping_limits_on_blas_leave_it_as_it_was():
+    def n_threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before, first, second = n_threads(), serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        during = n_threads()
+        second.__exit__(None, None, None)
+        assert n_threads() == before
+    assert 1 in during or not before  # Apple's BLAS cannot be seen

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from ccce._kernels.combine import softmax_loss
+from ccce._utils.blas import serial_blas
 from ccce._utils.buffers import aligned_zeros, in_lanes
 from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._statistics import LabelledProfiles
@@ -91,9 +92,10 @@ class SoftmaxRegression:
 
         bounds = [(low, None) for low in (lowest - centre) / scale]
         options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
-        steps = minimize(
-            objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
+        with serial_blas():  # L-BFGS-B's tiny solves wake OpenBLAS's threads, which then spin
+            steps = minimize(
+                objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            ).x
         return np.maximum(centre + steps * scale, lowest)
 
     def _curvature(self) -> NDArray[np.float64]:
