@@ -10,7 +10,7 @@ ctypedef void Model
 
 cdef enum Status:
     OK = 0
-    ABSENT_MODEL = 1  # NaN in more models than the combiner has a fallback for
+    ABSENT_MODEL = 1  # NaN in a model, where the combiner was not fitted to do without it
     BAD_VALUE = 2  # a support outside [0, 1], a label that is no class, or a coordinate that is not usable
     BAD_ARGUMENT = 3  # a NULL pointer or an impossible size
 

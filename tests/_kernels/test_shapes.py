@@ -16,7 +16,7 @@ from ccce._kernels.cluster import (
     nearest,
     seed_distances,
 )
-from ccce._kernels.combine import bag_loss, forest, softmax_loss, statistics
+from ccce._kernels.combine import bag_loss, confusions, forest, softmax_loss, statistics
 from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce.serving._record import METHODS
 
@@ -30,7 +30,8 @@ def calls():
     f32, i32 = (lambda *shape: np.ones(shape, np.float32)), (lambda *shape: np.zeros(shape, np.int32))
     tile, bag = softmax_loss.tile_rows(w), bag_loss.tile_rows(w)
     scorer = make("soft-ccce").fit(*profiles()).scorer()
-    voter, n_templates = scorer._engine.layouts[0]["voter"], len(scorer._record.rules[0].arrays["templates"])
+    voter = scorer._engine.layouts[0]["voter"]
+    neighbours = _kernels.compiled("neighbours", "f32", _kernels.variant)
     return {
         "moments": (measures.moments, [X, w, X[0]], []),
         "errors": (measures.errors, [X, w, centres, labels, w], []),
@@ -65,16 +66,19 @@ def calls():
         ),
         "grow": (
             forest.grow,
-            [f32(N, 16), labels, f32(N), f32(N), labels, 4, 3, 2, 1, 0, i32(3, 3), f32(2, K), f32(N, K)],
+            [f32(N, 16), labels, f32(N), i32(N), labels, 4, 3, 2, 1, 0, i32(3, 3), f32(2, K), f32(N, K)],
             [],
         ),
-        "vote": (voter.vote, [np.ones((N, 12)), np.ones((N, 2, 3)), f32(N, n_templates)], []),
-        "vote_left_out": (voter.vote_left_out, [f32(N, 12), labels, f32(N), X, f32(N)], []),
-        "similarities": (
-            make("templates-N").fit(*profiles()).scorer()._engine.similarities,
-            [0, np.ones((1, 4, 3))],
-            [],
+        "Confusions": (confusions.Confusions, [i32(N, D), labels, w, K, 1, 1], [(0, 1)]),
+        "left_out": (confusions.Confusions(i32(N, D), labels, w, K, 1, 1).left_out, [i32(N), labels], []),
+        "span": (neighbours.span, [f32(2, 16), labels, i32(N), f32(N)], []),
+        "join": (neighbours.join, [labels[:2], labels.reshape(-1, 2), 2], [(1, 0)]),
+        "vote_left_out": (
+            voter.vote_left_out,
+            [f32(N, 12), np.zeros((N, 4), np.uint8), i32(N), labels, f32(N), labels, X, i32(N), f32(N)],
+            [(5, 0)],
         ),
+        "evidence": (scorer._engine.evidence, [0, np.ones((1, 4, 3))], [(1, 0)]),
     }
 
 
@@ -113,9 +117,9 @@ def test_an_incomplete_layout_is_refused(variant, name):
     others = build_converter(Reading.of_probabilities(4), 3), None, {}, "raw", 1, 0
     with pytest.raises(KeyError, match="forgotten"):
         scoring.Engine([layout | {"routine": "forgotten"}], *others)
-    for array in scoring.ROUTINES[layout["routine"]][-1]:
+    for array in (name.removesuffix("?") for name in scoring.ROUTINES[layout["routine"]][-1]):
         with pytest.raises(KeyError, match=array):
             scoring.Engine([{key: value for key, value in layout.items() if key != array}], *others)
-        if array != "voter":
+        if array != "voter" and layout[array] is not None:
             with pytest.raises(ValueError, match=array):
                 scoring.Engine([layout | {array: layout[array].astype(np.float16)}], *others)

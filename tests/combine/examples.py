@@ -39,3 +39,9 @@ def profiles(n_rows=120, n_models=4, n_classes=3, seed=0, *, coarse=False):
     logits[np.arange(n_rows), :, y] += np.linspace(2.5, 1, n_models)
     P = np.exp(logits) / np.exp(logits).sum(axis=2, keepdims=True)
     return np.round(P * 4) / 4 if coarse else P, y
+
+
+def with_gaps(P, share=0.3, seed=0):
+    """Models are absent at random, but each row keeps one."""
+    draws = np.random.default_rng(seed).random((*P.shape[:2], 1))
+    return np.where((draws < share) & (draws < draws.max(axis=1, keepdims=True)), np.nan, P)

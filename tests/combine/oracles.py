@@ -85,20 +85,41 @@ def leaf_of(point, features, thresholds, jumps, node=0):
     return np.count_nonzero(jumps[:node] == 0)
 
 
+def confusion_logs(chosen, y, weights, n_classes, class_rows, model_rows, usual_accuracy):
+    """As (model, vote, class)."""
+    eye, cast = np.eye(n_classes), chosen[:, :, None] == np.arange(n_classes)
+    counts = np.einsum("n,nmv,nj->mvj", weights, cast, eye[y])
+    accuracy = (np.einsum("mjj->m", counts) + model_rows * usual_accuracy) / (counts.sum((1, 2)) + model_rows)
+    counts += class_rows * np.where(
+        eye, accuracy[:, None, None], (1 - accuracy[:, None, None]) / (n_classes - 1)
+    )
+    return np.log(counts / counts.sum(axis=1, keepdims=True))
+
+
 def soft(P, arrays):
-    points = (np.sqrt(P.astype(np.float32)) * arrays["scale"]).reshape(len(P), -1)
-    squared = ((points[:, None].astype(float) - arrays["templates"].reshape(-1, points.shape[1])) ** 2).sum(2)
-    by_templates = template_vote(
-        squared, arrays["template_sizes"], arrays["template_classes"], arrays["prior"], arrays["bandwidth"]
-    )
+    """Each row has at least one model."""
+    absent, (n_rows, n_models, _) = np.isnan(P).any(axis=2, keepdims=True), P.shape
+    sums, n_present = np.where(absent, 0, P).sum(axis=1), (~absent).sum(axis=1)
+    average, P = sums / n_present, np.where(absent, ((sums + arrays["prior"]) / (n_present + 1))[:, None], P)
+    points = np.sqrt(P.astype(np.float32)) * arrays["scale"]
+    squared = ((points[:, None].astype(float) - arrays["templates"]) ** 2 * ~absent[:, None]).sum((2, 3))
+    templates = (arrays[name] for name in ("template_sizes", "template_classes", "prior", "bandwidth"))
+    by_templates = template_vote(squared * n_models / n_present, *templates)
     forest = arrays["features"], arrays["thresholds"], arrays["jumps"]
-    leaves = [[leaf_of(point, *forest, root) for root in arrays["roots"]] for point in points]
+    leaves = [[leaf_of(point.ravel(), *forest, root) for root in arrays["roots"]] for point in points]
     by_trees = arrays["leaf_shares"][leaves].mean(axis=1)
-    sources = np.concatenate([P, np.stack([P.mean(axis=1), by_templates, by_trees], axis=1)], axis=1)
-    logits = np.einsum("s,nsc->nc", arrays["weights"], np.log(sources + arrays["floors"][:, None]))
-    return softmax(
-        arrays["bias"] + logits + np.einsum("s,nsc->nc", arrays["linear_weights"], sources), axis=1
-    )
+    by_confusions = softmax(np.einsum("nmv,mvj->nj", (votes(P) == 1) & ~absent, arrays["confusions"]), axis=1)
+
+    trusted = [
+        arrays["trust"] * (vote - average) + average for vote in (by_templates, by_trees, by_confusions)
+    ]
+    sources = np.concatenate([P, np.stack([average, *trusted], axis=1)], axis=1)
+    floors = np.tile(arrays["floors"], (n_rows, 1))
+    floors[:, :n_models][absent[:, :, 0]] = arrays["floors"][n_models]
+    logs = np.log(sources + floors[:, :, None] * arrays["floor_scales"])
+    logits = arrays["bias"] + arrays["weights"] @ logs + arrays["linear_weights"] @ sources
+    logits += (absent * arrays.get("absence", 0)).sum(axis=1)
+    return softmax(logits + np.einsum("nmk,jmk->nj", points, arrays["matrix"], dtype=float), axis=1)
 
 
 def mapped_scores(scores, knots, rises, bias):

@@ -108,25 +108,6 @@ def test_reordering_reorders_the_answer(name, models, classes):
     assert_allclose(reordered.predict_proba(NEW[:, models][:, :, classes]), expected, atol=1e-5)
 
 
-@every_combiner
-def test_a_fallback_is_a_combiner_fitted_without_that_model(name):
-    fit, new = P.copy(), NEW.copy()
-    fit[:5, 1] = new[3, 1] = new[7, 3, 0] = np.nan
-    with pytest.raises(ValueError, match=r"model 1 .* row 0"):
-        make(name).fit(fit, Y)
-    with pytest.raises(ValueError, match=r"model 1 .* row 3"):
-        make(name).fit(P, Y).predict(new)
-    combiner = make(name, missing="fallback").fit(fit, Y)
-    answer = combiner.predict_proba(new)
-    assert_allclose(answer[:3], make(name).fit(P[5:], Y[5:]).predict_proba(NEW[:3]))
-    for row, model, first in (3, 1, 0), (7, 3, 5):
-        without = make(name).fit(np.delete(P[first:], model, axis=1), Y[first:])
-        assert_allclose(answer[row], without.predict_proba(np.delete(NEW, model, axis=1))[row])
-    new[3, 2] = np.nan
-    with pytest.raises(ValueError, match=r"model 1 and model 2 .* row 3"):
-        combiner.predict(new)
-
-
 @every_scored
 def test_blocks_and_threads_change_nothing(name, monkeypatch):
     X, y = profiles(500)

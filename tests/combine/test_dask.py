@@ -8,7 +8,7 @@ import tracemalloc
 import dask.array as da
 import numpy as np
 import pytest
-from combine.examples import every_scored, make, profiles
+from combine.examples import every_scored, make, profiles, with_gaps
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -30,6 +30,16 @@ def test_equals_the_fit_in_memory(name):
     assert (probabilities.shape, labels.shape) == ((300, 3), (300,))
     assert_allclose(probabilities.compute(), expected.predict_proba(P), atol=1e-6)
     assert_array_equal(labels.compute(), expected.predict(P))
+
+
+@every_scored
+def test_gaps_and_groups_equal_those_in_memory(name):
+    X, groups = with_gaps(P), np.array([f"customer {row % 70}" for row in range(300)], object)
+    X[:100], X[200] = P[:100], np.nan  # a chunk without gaps, and a row without models
+    expected = make(name, missing="fallback").fit(X, Y, groups=groups).predict_proba(X)
+    lazy = da.from_array(X, chunks=UNEVEN.chunks)
+    combiner = make(name, missing="fallback").fit(lazy, Y, groups=da.from_array(groups, chunks=45))
+    assert_allclose(combiner.predict_proba(lazy).compute(), expected, atol=1e-6)
 
 
 def test_unknown_chunks_names_scores_and_fallbacks():

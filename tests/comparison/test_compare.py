@@ -156,6 +156,35 @@ def test_an_absent_model_is_an_error_unless_there_are_fallbacks():
     assert np.isfinite(list(result.scores["neg_log_loss"].values())).all()
 
 
+def test_a_model_alone_is_scored_on_the_rows_that_it_answered():
+    answered = np.arange(300) % 10 < 4
+    holed = {
+        **named,
+        "strong": np.where(answered[:, None], named["strong"], np.nan),
+        "mute": P[:, 0] * np.nan,
+    }
+    result = quick(holed, cv=KFold(2), missing="fallback")
+    halves = [answered & (np.arange(300) // 150 == half) for half in (0, 1)]
+    expected = [-log_loss(y[rows], P[rows, 0]) for rows in halves]
+    assert_allclose(result.scores["neg_log_loss"]["strong alone"], expected)
+    assert list(result.n_scored.items())[-3:] == [
+        ("blind alone", 300),
+        ("strong alone", 120),
+        ("mute alone", 0),
+    ]
+    assert np.isnan(result.difference("strong alone").mean)
+    assert result.to_frame()["n_scored"]["strong alone"] == 120
+    assert "strong alone (120 of 300 rows)" in repr(result)
+
+
+def test_groups_reach_the_combiners():
+    groups, combiner = np.arange(300) // 6, ccce.SoftCCCE(random_state=0)
+    result = quick(combiners={"soft": combiner}, cv=list(KFold(2).split(y)), groups=groups)
+    answer = combiner.fit(P[150:], y[150:], groups=groups[150:]).predict_proba(P[:150])
+    assert result.scores["neg_log_loss"]["soft"][0] == pytest.approx(-log_loss(y[:150], answer))
+    assert not np.allclose(answer, combiner.fit(P[150:], y[150:]).predict_proba(P[:150]))
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

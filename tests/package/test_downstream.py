@@ -54,7 +54,7 @@ def test_rows_get_pythons_bits(downstream, combiner, dtype, variant, tmp_path):
 
 def test_threads_share_a_handle_and_fallbacks_apply(downstream):
     scorer, holed = ccce.SoftCCCE(missing="fallback").fit(P, y).scorer(), np.tile(P, (10, 1, 1))
-    holed[::3, 1] = np.nan
+    holed[::3, 1] = holed[::4, 0] = holed[::5, 2] = np.nan
     with ThreadPoolExecutor(8) as threads:
         for answers in threads.map(downstream.score_each, [scorer] * 8, [holed] * 8):
             assert_array_equal(answers, scorer.predict_proba(holed))

@@ -58,6 +58,7 @@ WORDS = [
     "\0",
     "\ud800",
 ]
+OPTIONAL = {name for name, field in _record.METHODS["soft"].fields.items() if field.optional}
 JSON_VALUES = [*NUMBERS, *INTEGERS, *WORDS, 2**64, 10**400, None, True, False, [], {}, [[]], ["a", "a"]]
 
 
@@ -83,6 +84,8 @@ def seed_files(folder):
         P = rng.dirichlet(np.ones(len(labels)), (60, 3))
         X = P if missing == "error" else dict(zip("xyz", P.swapaxes(0, 1), strict=True))
         y = np.array(labels)[P[:, :2].sum(axis=1).argmax(axis=1)]
+        if missing == "fallback":
+            X["z"] = np.where(((y > 0) & (np.arange(60) % 4 > 0))[:, None], np.nan, X["z"])
         for combiner in combiners:
             paths.append(folder / f"seed-{len(paths)}.ccce")
             combiner.set_params(missing=missing).fit(X, y).save(paths[-1], {"threshold": 0.5})
@@ -136,6 +139,8 @@ def check_answers(scorer, record):
     P[0], P[1], P[2], P[3] = 0, 1, np.eye(1, n_classes), 1 / n_classes
     if len(record.rules) > 1:
         P[4, 0] = P[5, -1] = np.nan
+    if record.class_shares is not None:
+        P[1, 1:] = P[2, ::2] = P[5, :2] = P[6] = np.nan
     for profiles in (P, P.astype(np.float32)):
         answers = scorer.predict_proba(profiles)
         assert (answers >= 0).all(), answers
@@ -212,7 +217,7 @@ def resize_axis(header, rng):
             header["reading"]["models"] = header["reading"]["models"][:1] * size
     sizes = {axis: size, "features": header["n_models"] * len(header["classes"])}
     if axis == "models":
-        sizes["sources"] = size + 3
+        sizes["sources"] = size + 3 + any(spec["name"] == "confusions" for spec in specs_of(header))
     for spec in specs_of(header):
         field = fields.get(spec["name"], _record.Field(("classes",) if spec["name"] == "bias" else ()))
         for index, name in enumerate(field.axes):
@@ -231,9 +236,16 @@ def change_rule(header, rng):
     key, choices = rng.choice(list(settings.items()))
     rule[key] = rng.choice(choices)
     names = {spec["name"] for spec in rule["arrays"]}
-    rule["method"] = rng.choice(
-        [key for key, method in _record.METHODS.items() if method.fields.keys() == names]
-    )
+    alike = [
+        key for key, method in _record.METHODS.items() if method.fields.keys() - OPTIONAL == names - OPTIONAL
+    ]
+    rule["method"] = rng.choice(alike)
+
+
+def drop_array(header, rng):
+    specs = rng.choice(header["rules"])["arrays"]
+    dropped = rng.choice(sorted(OPTIONAL))
+    specs[:] = [spec for spec in specs if spec["name"] != dropped]
 
 
 def change_model(header, rng):
@@ -277,7 +289,7 @@ def mutate(data, rng, mutate_bytes):
         with np.errstate(all="ignore"):
             for _ in range(rng.randint(1, 3)):
                 rng.choice(
-                    [change_values, change_values, change_values, resize_axis, change_rule]
+                    [change_values, change_values, change_values, resize_axis, change_rule, drop_array]
                     + [change_model] * ("reading" in header)
                 )(header, rng)
         return encode(header)

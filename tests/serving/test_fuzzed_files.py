@@ -40,5 +40,5 @@ def test_a_small_file_cannot_take_gigabytes_through_its_fallbacks(tmp_path):
         "rules": [{"method": "min", "link": "normalise", "similarity": "euclidean", "arrays": []}] * 4097,
     }
     (tmp_path / "model.ccce").write_bytes(fuzz.pack(json.dumps(header).encode(), b""))
-    with pytest.raises(ValueError, match="fallbacks for 4,096 models; the limit is 256"):
+    with pytest.raises(ValueError, match="4,096 fallbacks; the limit is 256"):
         ccce.load(tmp_path / "model.ccce")

@@ -41,6 +41,8 @@ def test_version_1_files_open_in_every_release(variant, saved, saved_again, tmp_
     assert np.isnan(X).any()
     assert_allclose(scorer.predict_proba(X), stored["probabilities"], atol=1e-5)
     assert_allclose(scorer.supports(X), stored["supports"], atol=1e-5)
+    with pytest.raises(ValueError, match="only one absent model: fit it again"):
+        scorer.predict_proba_one({"net": [0.2, 0.3, 0.5]})
 
 
 @pytest.fixture
@@ -107,6 +109,9 @@ def test_a_later_release_reads_this_ones_files(path, monkeypatch):
         (lambda header, _: header.update(n_models=10**12), "limit"),
         (lambda header, _: header.update(classes=[2, 1, 0]), "sorted"),
         (lambda header, _: header.update(model_names=["a"] * 4), "distinct"),
+        (lambda header, _: header.update(class_shares=[0.5, 0.5]), "share for each class"),
+        (lambda header, _: header.update(class_shares=[0.5, 0.5, "0"]), "class shares"),
+        (lambda header, _: header["rules"][0].update(without=[0]), "all models"),
         (lambda header, _: header.pop("classes"), "'classes'"),
         (lambda header, _: header["rules"][0].update(method="exec"), "method"),
         (lambda header, _: header["rules"][0]["arrays"][0].update(shape=[10**8, 10**8]), "declare"),

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from combine.examples import every_scored, make, profiles
+from combine.examples import every_scored, make, profiles, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
@@ -28,7 +28,8 @@ def test_a_row_has_the_same_bits_by_every_route(variant, name, dtype, shape, mon
     X, y = profiles(70, *shape)
     X = X.astype(dtype)
     combiner = make(name, missing="fallback").fit(X, y)
-    X[20, 1] = np.nan
+    X[20, 1] = X[21] = np.nan
+    X[22:40] = with_gaps(X[22:40], 0.6)
     expected = combiner.predict_proba(X)
     combiner.save(tmp_path / "model")
     monkeypatch.setattr(_scorer, "BLOCK_COST", 1)
@@ -188,10 +189,13 @@ def test_contributions_add_up_to_the_answer(name, seen):
     combiner = make(name, missing="fallback", classes=[0, 1, 2])
     combiner.fit({model: output[seen] for model, output in NAMED.items()}, Y[seen])
     X = P.copy()
-    X[5, 2] = np.nan
+    X[5, 2] = X[6] = np.nan
+    X[7:] = with_gaps(X[7:], 0.6)
     why = combiner.explain(X)
-    assert_allclose(softmax(why.base + why.contributions.sum(axis=1), axis=1), combiner.predict_proba(X))
-    others = ("average", "template vote", "tree vote") if name == "soft-ccce" else ()
+    assert_allclose(
+        softmax(why.base + why.contributions.sum(axis=1), axis=1), combiner.predict_proba(X), atol=1e-200
+    )
+    others = ("average", "template vote", "tree vote", "confusion vote") if name == "soft-ccce" else ()
     assert why.sources == ("a", "b", "c", "d", *others)
     assert_array_equal(why.contributions[5, 2], 0)
     assert "log-odds" in repr(why)

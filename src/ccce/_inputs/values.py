@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,7 +94,7 @@ def check_values(
         row = unusable.argmax()
         models = " and ".join(describe_model(int(index), names) for index in np.flatnonzero(absent[row])[:5])
         advice = (
-            "A fallback covers only one absent model."
+            "A model that ccce 0.1 saved covers only one absent model: fit it again."
             if absent_allowed
             else "To answer without one model, fit with missing='fallback'."
         )
@@ -102,9 +102,14 @@ def check_values(
     return absent
 
 
-def routes(profiles: NDArray, absent: NDArray[np.bool_]) -> Iterator[tuple[NDArray, NDArray, int]]:
-    """Rows by the fit that answers them: 0 for whole rows, 1 + m for those whose model m is dropped."""
-    route = np.where(absent.any(axis=1), 1 + absent.argmax(axis=1), 0)
-    for index in np.unique(route).tolist():
-        rows = np.flatnonzero(route == index)
-        yield rows, np.delete(profiles[rows], index - 1, axis=1) if index else profiles[rows], index
+def routes(absent: NDArray[np.bool_], without: Sequence[tuple[int, ...]]) -> Iterator[tuple[int, NDArray]]:
+    """Each fit that answers some rows, and those rows. Rows without any model go to none.
+
+    `without` has the models that each fit lacks, and so none for the first, which takes what no other does.
+    """
+    waiting = np.asarray(~absent.all(axis=1))
+    for index in [*range(1, len(without)), 0]:
+        rows = np.flatnonzero(waiting & absent[:, list(without[index])].all(axis=1))
+        waiting[rows] = False
+        if len(rows):
+            yield index, rows

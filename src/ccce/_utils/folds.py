@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
+from ccce._utils.estimators import fresh_copy
+
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
@@ -37,6 +39,18 @@ def split(cv: Any, X: Any, labels: NDArray, groups: Any) -> list[Fold]:
     if not all(len(train) for train, _ in folds):
         raise ValueError("cv gave a split without training rows.")
     return folds
+
+
+def with_group_splits(estimator: Any, X: Any, labels: NDArray, groups: NDArray) -> Any:
+    """A copy whose outermost `cv` parameters are splits that were drawn with the groups."""
+    settings = {
+        key: cv
+        for key, cv in estimator.get_params().items()
+        if key.rpartition("__")[2] == "cv" and not isinstance(cv, str | bool)
+    }
+    depth = min((key.count("__") for key in settings), default=0)
+    splits = {key: split(cv, X, labels, groups) for key, cv in settings.items() if key.count("__") == depth}
+    return fresh_copy(estimator).set_params(**splits) if splits else estimator
 
 
 def classes_left_out(codes: NDArray, subsets: list[NDArray]) -> NDArray[np.intp]:

@@ -14,6 +14,7 @@ from ccce._inputs.recognition import by_model
 from ccce._utils.checks import check_choice, check_weights
 from ccce._utils.estimators import RequestsWeights, fresh_fit
 from ccce._utils.threads import Workers
+from ccce.combine._fallbacks import choose_fallbacks
 from ccce.combine._training import TrainingSet
 from ccce.combine._training_input import read_training_set
 from ccce.serving._explanation import Explanation
@@ -31,7 +32,8 @@ kind : {"proba", "logit", "score", "label"}, or a list or mapping of them, defau
     classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
     missing : {"error", "fallback"}, default="error"
-        "fallback" also fits one combiner without each model, to answer rows that lack that model.
+        With "fallback", any models may be absent from any row, in fitting and in scoring. A row without any
+        gets the class shares.
     n_jobs : int, optional
         Threads; by default, every core that the process may use. It never changes the result."""
 
@@ -40,6 +42,11 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
     """A classifier of decision profiles."""
 
     _counts_votes = False  # whether only each model's chosen class matters to it
+    _needs_fallbacks = True  # whether a fit without a model would differ from skipping that model
+    _learns_every_class = False  # whether it can answer a class that has no training row
+
+    # Under metadata routing, groups that a search is given for its splitter are welcome here too.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -70,7 +77,9 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Fit on outputs that the models gave for rows they were not trained on.
 
         Parameters
@@ -81,11 +90,21 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios matter, and a weight of 0 removes the row.
+        groups : array-like of shape (n_rows,), optional
+            Rows that share their noise, such as a customer's, never vouch for each other in the fit.
         """
-        return self._fit_outputs(X, y, sample_weight)
+        return self._fit_outputs(X, y, sample_weight, groups)
 
     def _fit_outputs(
-        self, X: Any, y: Any, sample_weight: Any, reading: Reading | None = None, **extras: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        *,
+        reading: Reading | None = None,
+        labels_leak: bool = False,
+        **extras: Any,
     ) -> Self:
         """With a `reading`, X holds the probabilities that it gives, and it is kept for scoring.
 
@@ -96,14 +115,22 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
         )
         with fresh_fit(self), Workers(self.n_jobs) as workers:
             fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
-            data = read_training_set(X, y, sample_weight, options, fallback=fallback, workers=workers)
-            unfitted = clone(self) if fallback else None
-            fits = [self._fit(data, **extras)]
-            if unfitted is not None:
-                self._check_room_for_fallbacks(fits[0], data.n_models)
-                fits += [
-                    clone(unfitted)._fit(data.without(model), **extras) for model in range(data.n_models)
-                ]
+            data = read_training_set(
+                X,
+                y,
+                sample_weight,
+                options,
+                fallback=fallback,
+                workers=workers,
+                groups=groups,
+                labels_leak=labels_leak,
+            )
+            fallbacks = choose_fallbacks(data) if fallback and self._needs_fallbacks else []
+            unfitted = clone(self) if fallbacks else None
+            fits: dict[tuple[int, ...], Any] = {(): self._fit(data, **extras)}
+            self._check_room_for_fallbacks(fits[()], len(fallbacks))
+            for models in fallbacks:
+                fits[models] = clone(unfitted)._fit(data.without(models), **extras)
             self._keep(fits, data, reading or data.reading)
             self.model_names_ = data.names
             self.n_models_ = self.n_features_in_ = data.n_models
@@ -114,21 +141,24 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
         """Sets the public attributes, and returns what is needed to predict."""
         raise NotImplementedError
 
-    def _keep(self, fits: list[Any], data: TrainingSet, reading: Reading) -> None:
+    def _keep(self, fits: dict[tuple[int, ...], Any], data: TrainingSet, reading: Reading) -> None:
+        """`fits` are by the models that they lack: none, and then those of each fallback."""
         raise NotImplementedError
 
-    def _check_room_for_fallbacks(self, fit: Any, n_models: int) -> None:
+    def _check_room_for_fallbacks(self, fit: Any, n_fallbacks: int) -> None:
         """Refuses early where the fallbacks would pass a limit."""
 
 
 class Combiner(BaseCombiner):
     """A combiner whose fit is a rule that the kernels score."""
 
-    def _keep(self, fits: list[Rule], data: TrainingSet, reading: Reading) -> None:
-        self._scorer_ = Scorer(Record(data.classes, data.n_models, data.names, tuple(fits), reading))
+    def _keep(self, fits: dict[tuple[int, ...], Rule], data: TrainingSet, reading: Reading) -> None:
+        rules = tuple(rule._replace(without=models) for models, rule in fits.items())
+        shares = data.class_shares if data.allows_gaps else None
+        self._scorer_ = Scorer(Record(data.classes, data.n_models, data.names, rules, reading, shares))
 
-    def _check_room_for_fallbacks(self, fit: Rule, n_models: int) -> None:
-        check_size_limit(n_models * sum(array.size for array in fit.arrays.values()))
+    def _check_room_for_fallbacks(self, fit: Rule, n_fallbacks: int) -> None:
+        check_size_limit((1 + n_fallbacks) * sum(array.size for array in fit.arrays.values()))
 
     def scorer(self, *, n_jobs: int | None = None) -> Scorer:
         """The immutable scorer of this fit. It stays on the calling thread unless given `n_jobs`."""

@@ -16,7 +16,7 @@ from ccce.cluster import consensus, partition_ensemble
 from ccce.cluster._assign import nearest_labels
 from ccce.cluster.seeding import GreedyCoreset
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._statistics import LabelledProfiles, class_counts, sums_by_group, uneven
+from ccce.combine._statistics import LabelledProfiles, class_counts, number_groups, sums_by_group, uneven
 from ccce.combine._training import TrainingSet
 from ccce.serving._record import SIMILARITIES, Record, Rule, check_size_limit, make_rule
 from ccce.serving._scorer import Scorer
@@ -124,9 +124,10 @@ class CCCE(ExplainedCombiner):
         seed = new_small_seed(self.random_state)
         self._weighted = data.has_weights
         rows = partitions = None
+        prior = data.class_weights / data.n_rows
         if isinstance(self.alpha, str):
             check_choice("alpha", self.alpha, ("auto",))
-            rows = data.sample(CROSS_VALIDATION_ROWS, seed)
+            rows = data.sample(CROSS_VALIDATION_ROWS, seed).filled(prior)
             partitions = self._partition(rows, len(self._weights(ALPHAS[-1])) - 1, seed)
             self.alpha_scores_ = self._cross_validate(rows, partitions, seed)
             self.alpha_ = max(ALPHAS, key=lambda alpha: round(self.alpha_scores_[alpha], 9))
@@ -136,13 +137,13 @@ class CCCE(ExplainedCombiner):
         weights = self._weights(self.alpha_)
         if rows is None or partitions is None or len(rows.labels) < data.n_rows:
             size = max(CROSS_VALIDATION_ROWS, LAZY_SAMPLE_VALUES // (data.n_models * data.n_classes))
-            rows = data.all_rows() if data.can_hold_all_rows else data.sample(size, seed)
+            rows = (data.all_rows() if data.can_hold_all_rows else data.sample(size, seed)).filled(prior)
             partitions = self._partition(rows, len(weights) - 1, seed)
         groups = self._agree(rows, partitions, weights)
         if len(rows.labels) == data.n_rows:
             statistics = group_statistics(rows, groups, groups.max() + 1)
         else:
-            statistics = data.total(_GroupByNearestPart(rows, groups))
+            statistics = data.total(_GroupByNearestPart(rows, groups, prior))
         rule = self._rule(statistics, data.n_classes)
         self.templates_, counts = rule.arrays["templates"], rule.arrays["table"]
         self.template_sizes_ = counts.sum(axis=1)
@@ -214,13 +215,10 @@ class CCCE(ExplainedCombiner):
 
     def _cross_validate(self, rows: LabelledProfiles, partitions: NDArray, seed: int) -> dict[float, float]:
         """Partitions never see a label, so all folds share them."""
-        n_rows, n_models, n_classes = rows.profiles.shape
-        folds = np.empty(n_rows, np.intp)
-        folds[np.lexsort((np.random.default_rng(seed).random((n_rows,)), rows.labels))] = (
-            np.arange(n_rows) % N_FOLDS
-        )
+        _, n_models, n_classes = rows.profiles.shape
+        folds = _deal_folds(rows, seed)
         correct = dict.fromkeys(ALPHAS, 0.0)
-        n_folds = min(N_FOLDS, n_rows) if n_rows > 1 else 0
+        n_folds = int(folds.max()) + 1 if folds.any() else 0
         with progress(self.verbose, "Choosing α", n_folds) as advance:
             for fold in range(n_folds):
                 train, test = rows.take(folds != fold), rows.take(folds == fold)
@@ -228,9 +226,18 @@ class CCCE(ExplainedCombiner):
                     groups = self._agree(train, partitions[folds != fold], self._weights(alpha))
                     rule = self._rule(group_statistics(train, groups, groups.max() + 1), n_classes)
                     scorer = Scorer(Record.of_rule(rule, n_models, n_classes))
-                    correct[alpha] += test.weights[scorer.predict(test.profiles) == test.labels].sum()
+                    correct[alpha] += test.weights[scorer.predict(test.with_nan) == test.labels].sum()
                 advance()
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}
+
+
+def _deal_folds(rows: LabelledProfiles, seed: int) -> NDArray[np.intp]:
+    """Each row's fold. A group goes whole, and is stratified by the label of its first row."""
+    first, group = (np.arange(len(rows.labels)),) * 2 if rows.groups is None else number_groups(rows.groups)
+    folds = np.empty(len(first), np.intp)
+    order = np.lexsort((np.random.default_rng(seed).random((len(first),)), rows.labels[first]))
+    folds[order] = np.arange(len(first)) % N_FOLDS
+    return folds[group]
 
 
 def group_statistics(rows: LabelledProfiles, groups: NDArray, n_groups: int) -> NDArray[np.float64]:
@@ -244,14 +251,14 @@ def group_statistics(rows: LabelledProfiles, groups: NDArray, n_groups: int) -> 
 class _GroupByNearestPart:
     """Extends a sample's groups to all rows: a row joins the group whose rows of its class are nearest."""
 
-    def __init__(self, sample: LabelledProfiles, groups: NDArray) -> None:
+    def __init__(self, sample: LabelledProfiles, groups: NDArray, prior: NDArray) -> None:
         first, part = distinct_rows(np.column_stack([groups, sample.labels]).astype(np.int32))
         sums = sums_by_group(sample.flat, part, sample.weights, len(first))
         self.centres = sums / np.bincount(part, sample.weights)[:, None]
-        self.groups, self.labels = groups[first], sample.labels[first]
+        self.groups, self.labels, self.prior = groups[first], sample.labels[first], prior
 
     def __call__(self, rows: LabelledProfiles) -> NDArray[np.float64]:
-        groups = np.empty(len(rows.labels), np.int32)
+        rows, groups = rows.filled(self.prior), np.empty(len(rows.labels), np.int32)
         for label in np.unique(rows.labels):
             own = np.flatnonzero(self.labels == label)
             parts = own if len(own) else np.arange(len(self.labels))

@@ -17,8 +17,11 @@ def direction_rows(n_models: int) -> int:
 
 def check_direction(rows: LabelledProfiles, classes: NDArray, models: tuple[int, ...]) -> None:
     """Refuses if the mean of those models' supports for the second class ranks its rows significantly low."""
-    scores = np.einsum("nm->n", rows.profiles[:, list(models), 1])
-    counted = ~np.isnan(scores) & (rows.weights > 0)
+    supports = rows.with_nan[:, list(models), 1]
+    scores, counted = np.einsum("nm->n", supports), rows.weights > 0
+    if np.isnan(scores).any():
+        n_answers = np.count_nonzero(~np.isnan(supports), axis=1)
+        scores, counted = np.nansum(supports, axis=1) / np.maximum(n_answers, 1), counted & (n_answers > 0)
     auc, deviate = _rank_test(*(scores[counted & (rows.labels == label)] for label in (0, 1)))
     if deviate < -SIGNIFICANT:
         first, second = classes.tolist()

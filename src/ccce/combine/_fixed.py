@@ -34,6 +34,8 @@ class FixedRule(Combiner):
            [0.3, 0.7]])
     """
 
+    _needs_fallbacks = False
+
     def __init__(
         self,
         rule: str = "mean",
@@ -79,6 +81,7 @@ class MajorityVote(Combiner):
     """
 
     _counts_votes = True
+    _needs_fallbacks = False
 
     def __init__(
         self,
@@ -98,7 +101,7 @@ class MajorityVote(Combiner):
             self.weights_ = per_model(self.weights, data)
             return make_rule("vote", weights=self.weights_, bias=np.zeros(data.n_classes))
         check_choice("weights", self.weights, ("fit",))
-        accuracy = (data.total(correct_votes) + 1) / (data.n_rows + 2)
+        accuracy = (data.total(correct_votes) + 1) / (data.answered + 2)
         self.weights_ = np.log(accuracy * (data.n_classes - 1) / (1 - accuracy))
         return make_rule("vote", link="softmax", weights=self.weights_, bias=log_prior(data))
 
@@ -113,6 +116,8 @@ class BordaCount(Combiner):
     weights : array-like or mapping from model name, optional
     {shared parameters}
     """
+
+    _needs_fallbacks = False
 
     def __init__(
         self,

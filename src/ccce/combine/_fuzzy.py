@@ -61,7 +61,7 @@ class FuzzyIntegral(Combiner):
             if densities.max() > 1:
                 raise ValueError(f"densities must lie in [0, 1], got {densities.max()}.")
         else:
-            densities = np.clip(data.total(correct_votes) / data.n_rows, 1e-6, 1)
+            densities = np.clip(data.total(correct_votes) / np.maximum(data.answered, 1e-6), 1e-6, 1)
             if self.density_sum is not None:
                 densities *= min(1, check_number("density_sum", self.density_sum, 1e-3) / densities.sum())
         if np.count_nonzero(densities) == 1:  # no λ lifts one density to a measure of 1

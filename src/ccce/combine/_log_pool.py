@@ -4,7 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._softmax import SoftmaxRegression, pool_sample, ridge_strength
+from ccce.combine._pool import (
+    Biases,
+    answers_per_row,
+    lower_unseen_classes,
+    pool_sample,
+    ridge_strength,
+    teaching_rows,
+)
+from ccce.combine._softmax import SoftmaxRegression
 from ccce.combine._training import TrainingSet
 from ccce.serving._pool_sources import floored_logs
 from ccce.serving._record import Rule, make_rule
@@ -15,7 +23,8 @@ class LogPool(ExplainedCombiner):
 
     It is monotone: more support for a class from any model never lowers that class's probability. The fit
     minimises the log loss, with a ridge towards the geometric mean. Inputs are floored at 1e-7, large
-    inputs are sampled, and supports equal probabilities.
+    inputs are sampled, and supports equal probabilities. An absent model says only the class shares, and what
+    its absence showed of the label.
 
     Parameters
     ----------
@@ -27,22 +36,32 @@ class LogPool(ExplainedCombiner):
     bias_ : ndarray of shape (n_classes,)
     """
 
+    _learns_every_class = True
+
     def _fit(self, data: TrainingSet) -> Rule:
-        n_models, seen = data.n_models, np.flatnonzero(data.class_rows)
+        n_models, n_answers = data.n_models, answers_per_row(data)
         rows = pool_sample(data, 2 * n_models * data.n_classes, seed=0)
+        ridge = ridge_strength(teaching_rows(data))
+        biases = Biases(data, rows, ridge)
+        # Scaled so that a crowd's many absent models do not add the class shares over and over.
+        usual = np.log((data.class_weights + 1) / (data.n_rows + data.n_classes)) * n_answers / n_models
 
         def inputs(block: slice) -> tuple[NDArray, NDArray]:
-            logs = floored_logs(rows.profiles[block][:, :, seen])
-            return logs.transpose(0, 2, 1), np.ones((len(logs), 1))
+            logs = floored_logs(rows.profiles[block])
+            if rows.absent is not None:
+                logs = np.where(rows.absent[block, :, None], usual, logs)
+            return logs[:, :, biases.columns].transpose(0, 2, 1), biases.features(block)
 
-        # Classes without a row stay out of the fit, which would only learn to rule them out.
-        regression = SoftmaxRegression(inputs, np.searchsorted(seen, rows.labels), rows.weights, data.workers)
-        sizes = [n_models, len(seen)]
-        parameters = regression.fit(
-            centre=np.repeat([1 / n_models, 0], sizes),
-            ridge=ridge_strength(data) * np.repeat([n_models, 1.0], sizes),
+        sizes = [n_models, biases.ridge.size]
+        parameters = SoftmaxRegression(inputs, biases.labels, rows.weights, data.workers).fit(
+            centre=np.repeat([1 / n_answers, 0], sizes),
+            ridge=np.append(np.full(n_models, ridge * n_answers), biases.ridge),
             lowest=np.repeat([0, -np.inf], sizes),
         )
-        self.weights_, self.bias_ = parameters[:n_models], np.zeros(data.n_classes)
-        self.bias_[seen] = parameters[n_models:]
-        return make_rule("log", weights=self.weights_, bias=self.bias_)
+        arrays = biases.arrays(parameters[n_models:].reshape(biases.ridge.shape))
+        self.weights_ = parameters[:n_models]
+        if data.allows_gaps:
+            arrays["absence"] = arrays.get("absence", 0) + self.weights_[:, None] * usual
+        rule = lower_unseen_classes(make_rule("log", weights=self.weights_, **arrays), data, rows)
+        self.bias_ = rule.arrays["bias"].copy()
+        return rule

@@ -19,7 +19,7 @@ class NaiveBayes(Combiner):
     μ_j ∝ (N_j / N) Π_i (n_ij + 1/c) / (N_j + 1), where n_ij counts the training rows of class j on which
     model i voted as it does now. It is computed in logs, and supports equal probabilities. In the fit, a
     tied vote is split evenly. In scoring it stands for any of the tied classes, so a model that supports all
-    alike says nothing.
+    alike says nothing. Nor does an absent one, and N_j counts only the rows that model i answered.
 
     Parameters
     ----------
@@ -32,6 +32,7 @@ class NaiveBayes(Combiner):
     """
 
     _counts_votes = True
+    _needs_fallbacks = False
 
     def _fit(self, data: TrainingSet) -> Rule:
         check_size_limit(data.n_models * data.n_classes**2)
@@ -39,8 +40,9 @@ class NaiveBayes(Combiner):
         # With many classes the table is huge and its counts are sparse, so they become their logs in place.
         cells = np.flatnonzero(table)
         self._counts_ = cells, table.ravel()[cells]
+        sizes = table.sum(axis=1, keepdims=True) if data.has_gaps else data.class_weights
         table += 1 / data.n_classes
-        table /= data.class_weights + 1
+        table /= sizes + 1
         return make_rule("naive_bayes", table=np.log(table, out=table), bias=log_prior(data))
 
     @property
@@ -68,7 +70,8 @@ class BehaviorKnowledgeSpace(Combiner):
     """The class shares among the training rows on which all models voted as they do now.
 
     A combination that never occurred gets the shares of its own votes. Probabilities add one row's weight,
-    spread evenly over the classes, to the counts. A tie is a vote of its own kind, which favours no class.
+    spread evenly over the classes, to the counts. A tie or an absent model is a vote of its own kind, which
+    favours no class.
 
     Parameters
     ----------

@@ -5,35 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from ccce._kernels.combine import softmax_loss
 from ccce._utils.blas import serial_blas
 from ccce._utils.buffers import aligned_zeros, in_lanes
 from ccce._utils.threads import Workers, row_blocks
-from ccce.combine._statistics import LabelledProfiles
-from ccce.combine._training import TrainingSet
 
 BLOCK_VALUES = 1 << 20
-# A pool has at most a few thousand parameters, and stops improving well before this many rows.
-MAX_ROWS = 100_000
-# A fit may hold this much, or as much as its input where that is in memory.
-MIN_WORDS = 1 << 26
-
-
-def pool_sample(data: TrainingSet, words_per_row: int, seed: int) -> LabelledProfiles:
-    """As many rows as a regression needs and can hold, at so many four-byte words a row."""
-    words = max(MIN_WORDS, data.n_rows * data.n_models * data.n_classes if data.can_hold_all_rows else 0)
-    return data.sample(min(MAX_ROWS, max(256, words // words_per_row)), seed)
-
-
-def teaching_rows(data: TrainingSet) -> float:
-    """The rows outside the largest class: only they can teach a pool anything."""
-    return data.n_rows - data.class_rows.max()
-
-
-def ridge_strength(data: TrainingSet) -> float:
-    return 5 * (1 + 50 / (teaching_rows(data) + 1))
 
 
 class Tiles(NamedTuple):
@@ -90,7 +69,7 @@ class SoftmaxRegression:
             loss, gradient = self.loss_and_gradient(centre + change)
             return loss + (ridge * change**2).sum() / 2, (gradient + ridge * change) * scale
 
-        bounds = [(low, None) for low in (lowest - centre) / scale]
+        bounds = Bounds((lowest - centre) / scale, np.inf)
         options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
         with serial_blas():  # L-BFGS-B's tiny solves wake OpenBLAS's threads, which then spin
             steps = minimize(

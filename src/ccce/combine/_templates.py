@@ -25,18 +25,21 @@ class ClassTemplates(ExplainedCombiner):
         check_size_limit(data.n_models * data.n_classes**2)
         seen = np.flatnonzero(data.class_rows)
         self.template_sizes_ = data.class_weights[seen]
-        means = data.total(_class_sums)[slice(None) if len(seen) == data.n_classes else seen]
-        means /= self.template_sizes_[:, None]
-        templates = means.reshape(len(seen), data.n_models, data.n_classes)
+        sums = data.total(_class_sums)[slice(None) if len(seen) == data.n_classes else seen]
+        templates = sums.reshape(len(seen), data.n_models, data.n_classes)
+        if data.has_gaps:
+            templates = _means_of_answers(templates, data.total(_class_answers)[seen][:, :, None])
+        else:
+            templates /= self.template_sizes_[:, None, None]
         rule = make_rule(
             method, similarity=similarity, templates=templates, template_classes=seen, sharpness=1
         )
         self.templates_ = rule.arrays["templates"]
         self._template_classes_ = seen
 
-        rows = data.sample(min(TEMPERATURE_ROWS, max(256, TEMPERATURE_COST // means.size)))
+        rows = data.sample(min(TEMPERATURE_ROWS, max(256, TEMPERATURE_COST // templates.size)))
         scorer = Scorer(Record.of_rule(rule, data.n_models, data.n_classes))
-        scores = scorer._answer(rows.profiles, "scores", self.n_jobs)[:, seen]
+        scores = scorer._answer(rows.with_nan, "scores", self.n_jobs)[:, seen]
         sharpness = _fit_sharpness(scores, np.searchsorted(seen, rows.labels), rows.weights, data)
         self.temperature_ = 1 / sharpness
         rule.arrays["sharpness"] = np.array(sharpness)
@@ -50,6 +53,17 @@ class ClassTemplates(ExplainedCombiner):
 
 def _class_sums(rows: LabelledProfiles) -> NDArray[np.float64]:
     return sums_by_group(rows.flat, rows.labels, rows.weights, rows.profiles.shape[2])
+
+
+def _class_answers(rows: LabelledProfiles) -> NDArray[np.float64]:
+    assert rows.absent is not None
+    return sums_by_group((~rows.absent).astype(np.float32), rows.labels, rows.weights, rows.profiles.shape[2])
+
+
+def _means_of_answers(sums: NDArray, answered: NDArray) -> NDArray:
+    """Where a model answered no row of a class, it gets its mean over all classes."""
+    overall = sums.sum(axis=0) / np.maximum(answered.sum(axis=0), 1e-300)
+    return np.where(answered > 0, sums / np.maximum(answered, 1e-300), overall)
 
 
 def _fit_sharpness(scores: NDArray, labels: NDArray, weights: NDArray, data: TrainingSet) -> float:

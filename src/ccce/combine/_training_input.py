@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._inputs.containers import unwrap
+from ccce._inputs.groups import group_keys
 from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.profiles import InputOptions, read_for_fit
 from ccce._inputs.reading import Reading
@@ -18,13 +19,21 @@ from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._direction import check_direction, direction_rows
 from ccce.combine._score_maps import fit_score_maps, mark_unknown, score_map_rows
 from ccce.combine._training import Part, Reader, TrainingSet
-from ccce.serving._record import MAX_FALLBACK_MODELS, check_shape_limits
+from ccce.serving._record import check_shape_limits
 
 BLOCK_VALUES = 1 << 20
 
 
 def read_training_set(
-    X: Any, y: Any, sample_weight: Any, options: InputOptions, *, fallback: bool, workers: Workers
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    options: InputOptions,
+    *,
+    fallback: bool,
+    workers: Workers,
+    groups: Any = None,
+    labels_leak: bool = False,
 ) -> TrainingSet:
     if y is None:
         raise ValueError("A combiner requires y to be passed, but the target y is None.")
@@ -36,16 +45,14 @@ def read_training_set(
     )
     if not len(y_labels):
         raise ValueError("y is empty: a combiner needs at least one row.")
-    profiles = read_for_fit(X, y_labels, options, y, sample_weight)
+    profiles = read_for_fit(X, y_labels, options, y, sample_weight, groups)
     n_models, n_classes = profiles.values.shape[1:]
     check_shape_limits(n_models, n_classes)
-    if fallback and not 2 <= n_models <= MAX_FALLBACK_MODELS:
-        raise ValueError(f"missing='fallback' needs 2 to {MAX_FALLBACK_MODELS} models, not {n_models}.")
     reading = profiles.reading
-    parts, whole = _split(profiles.values, labels, sample_weight, profiles.classes)
+    parts, whole = _split(profiles.values, labels, sample_weight, groups, profiles.classes)
 
     def training_set(reader: Reader, reading: Reading) -> TrainingSet:
-        return TrainingSet(parts, whole, reader, profiles.classes, reading, workers)
+        return TrainingSet(parts, whole, reader, profiles.classes, reading, workers, labels_leak)
 
     if reading.has_kind("score"):
         raw = training_set(Reader(profiles.names, 0, known_in_range=True), reading)
@@ -54,38 +61,50 @@ def read_training_set(
         reading = fit_score_maps(reading, rows, workers)
     converts = reading.needs_conversion or profiles.knows is not None
     convert = partial(to_probabilities, reading, profiles.knows) if converts else None
-    data = training_set(Reader(profiles.names, int(fallback), convert), reading)
+    data = training_set(Reader(profiles.names, n_models * fallback, convert), reading)
     if profiles.unnamed_lone:
         check_direction(data.sample(direction_rows(n_models)), profiles.classes, profiles.unnamed_lone)
     return data
 
 
-def _split(values: Any, labels: Any, sample_weight: Any, classes: NDArray) -> tuple[list[Part], Part | None]:
+def _split(
+    values: Any, labels: Any, sample_weight: Any, groups: Any, classes: NDArray
+) -> tuple[list[Part], Part | None]:
     """The parts, and all rows as one unless they are lazy."""
     if is_dask(values):
-        return _lazy_parts(values, labels, sample_weight, classes), None
+        return _lazy_parts(values, labels, sample_weight, groups, classes), None
     n_models, n_classes = values.shape[1:]
     codes = _encode(labels, classes) if is_dask(labels) else encode(labels, classes)
     if len(codes) != len(values):
         raise ValueError(f"X has {len(values)} rows (shape {values.shape}), but y has {len(codes)}.")
     weights = None if sample_weight is None else check_weights(sample_weight, len(codes))
+    keys = None if groups is None else group_keys(groups)
+    if keys is not None and len(keys) != len(codes):
+        raise ValueError(f"groups has {len(keys)} values, but y has {len(codes)}.")
     # A block outweighs the largest statistic of it, which holds a profile for each class.
     blocks = row_blocks(len(codes), max(BLOCK_VALUES // (n_models * n_classes), 8 * n_classes))
-    parts = [
-        (values[rows], codes[rows], None if weights is None else weights[rows], rows.start) for rows in blocks
+    columns = values, codes, weights, keys
+    parts: list[Any] = [
+        (*(None if column is None else column[rows] for column in columns), rows.start) for rows in blocks
     ]
-    return parts, (values, codes, weights, 0)
+    return parts, (*columns, 0)
 
 
-def _lazy_parts(profiles: Any, labels: Any, weights: Any, classes: NDArray) -> list[Part]:
+def _lazy_parts(profiles: Any, labels: Any, weights: Any, groups: Any, classes: NDArray) -> list[Part]:
     from dask import delayed
 
     profiles = known_rows(profiles)
     starts = np.cumsum([0, *filter(None, profiles.chunks[0])]).tolist()
-    chunks = aligned_chunks(profiles, y=labels, sample_weight=weights)
+    chunks = aligned_chunks(profiles, y=labels, sample_weight=weights, groups=groups)
     return [
-        (chunk, delayed(_encode)(chunk_labels, classes), chunk_weights, start)
-        for (chunk, chunk_labels, chunk_weights), start in zip(chunks, starts, strict=False)
+        (
+            chunk,
+            delayed(_encode)(y, classes),
+            own_weights,
+            None if own is None else delayed(group_keys)(own),
+            start,
+        )
+        for (chunk, y, own_weights, own), start in zip(chunks, starts, strict=False)
     ]
 
 

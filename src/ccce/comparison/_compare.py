@@ -57,6 +57,7 @@ def compare(
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified and unshuffled, and keeps `groups` whole.
     groups : array-like of shape (n_rows,), optional
+        Goes to the splitter and to the combiners.
     sample_weight : array-like of shape (n_rows,), optional
         Weighs both the fits and the scores.
     without_each : bool, default=True
@@ -71,7 +72,8 @@ def compare(
     classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
     missing : {"error", "fallback"}, default="error"
-        "fallback" allows rows that lack one model. Alone, that model answers them with equal probabilities.
+        "fallback" allows any models to be absent from any row. A model alone is scored on the rows that it
+        answered, and the result says how many those are.
     random_state : int, RandomState, Generator or None
         Seeds the combiners that have no seed.
     n_jobs : int, optional
@@ -103,7 +105,7 @@ def compare(
     random_state = to_random_state(random_state)
     named = {name: seeded_clone(combiner, random_state) for name, combiner in _name(combiners).items()}
     reference = None
-    if without_each and data.profiles.shape[1] > 1 + fallback:
+    if without_each and data.profiles.shape[1] > 1:
         reference = next((name for name in named if isinstance(named[name], combine.SoftCCCE)), None)
         if reference is None:
             reference = "SoftCCCE (default)" if "SoftCCCE" in named else "SoftCCCE"
@@ -123,16 +125,21 @@ def compare(
             "Their scores say little about those classes, and are NaN where they need them.",
             stacklevel=2,
         )
-    scores = np.empty((len(metrics), len(candidates), len(folds)))
+    scores = np.full((len(metrics), len(candidates), len(folds)), np.nan)
+    n_scored = np.zeros(len(candidates), int)
     with progress(verbose, "Comparing", scores[0].size) as advance:
         for column, (train_rows, test_rows) in enumerate(folds):
             train, test = data.split(train_rows, test_rows, n_jobs)
             score = FoldScorer(codes[test_rows], test.weights, data.classes, data.reading.pos_label)
             for row, candidate in enumerate(candidates):
                 answers = candidate.answer(train, test.profiles)
-                scores[:, row, column] = [score(scorer, answers) for scorer in metrics.values()]
+                answered = candidate.answered_rows(test.profiles)
+                n_scored[row] += len(answered)
+                if len(answered) if test.weights is None else test.weights[answered].any():
+                    own = score if len(answered) == len(answers) else score.of_rows(answered)
+                    scores[:, row, column] = [own(scorer, answers[answered]) for scorer in metrics.values()]
                 advance()
-    return _rank(candidates, list(metrics), scores, reference, folds)
+    return _rank(candidates, list(metrics), scores, n_scored, reference, folds)
 
 
 @dataclass(frozen=True)
@@ -142,11 +149,16 @@ class _Candidate:
     combiner: Any = None
     model: int = -1
 
+    def answered_rows(self, profiles: NDArray) -> NDArray[np.intp]:
+        if self.kind == ALONE:
+            return np.flatnonzero(~np.isnan(profiles[:, self.model]).any(axis=1))
+        return np.arange(len(profiles))
+
     def answer(self, train: StoredOutputs, profiles: NDArray) -> NDArray[np.float64]:
-        """Probabilities for `profiles`, after a fit on `train`."""
+        """Probabilities for `profiles`, after a fit on `train`. A model alone has NaN where it is absent."""
         if self.kind == ALONE:
             supports = np.clip(profiles[:, self.model], 0, 1, dtype=np.float64)
-            supports[~(supports.sum(axis=1) > 0)] = 1  # absent, or zero for every class
+            supports[supports.sum(axis=1) == 0] = 1
             return supports / supports.sum(axis=1, keepdims=True)
         X: Any = train.profiles
         if self.kind == WITHOUT:
@@ -154,7 +166,11 @@ class _Candidate:
         elif train.names:  # a combiner's own weights may go by name
             X = dict(zip(train.names, X.swapaxes(0, 1), strict=True))
         try:
-            return fresh_copy(self.combiner).fit(X, train.labels, train.weights).predict_proba(profiles)
+            return (
+                fresh_copy(self.combiner)
+                .fit(X, train.labels, train.weights, train.groups)
+                .predict_proba(profiles)
+            )
         except Exception as error:
             error.add_note(f"Raised while comparing {self.name!r}. Choose the candidates with combiners=.")
             raise
@@ -230,12 +246,15 @@ def _rank(
     candidates: list[_Candidate],
     metrics: list[str],
     scores: NDArray,
+    n_scored: NDArray,
     reference: str | None,
     folds: list[Fold],
 ) -> Comparison:
     if np.isnan(scores[0]).all():
         raise ValueError(f"{metrics[0]} is undefined in every fold: each one's test rows lack a class.")
-    order = np.argsort(-np.ma.masked_invalid(scores[0]).mean(axis=1).filled(-np.inf), kind="stable")
+    # A model that answered only some rows may have had the easy ones, so it ranks after the others.
+    means = np.ma.masked_invalid(scores[0]).mean(axis=1).filled(-np.inf)
+    order = np.lexsort((-means, n_scored < n_scored.max()))
     ranked = {candidates[row].name: row for row in order}
     n_train, n_test = np.sum([[len(train), len(test)] for train, test in folds], axis=0)
     return Comparison(
@@ -245,6 +264,7 @@ def _rank(
             metric: {name: table[row] for name, row in ranked.items()}
             for metric, table in zip(metrics, scores, strict=True)
         },
+        n_scored={name: int(n_scored[row]) for name, row in ranked.items()},
         reference=reference,
         test_ratio=float(n_test / n_train),
     )

@@ -63,6 +63,10 @@ class FoldScorer:
         self._positive = pos_label if pos_label is not None else labels.index(1) if 1 in labels else 1
         self._absent = np.flatnonzero(np.bincount(codes, minlength=len(classes)) == 0)
 
+    def of_rows(self, rows: NDArray) -> "FoldScorer":
+        weights = None if self._weights is None else self._weights[rows]
+        return FoldScorer(self._codes[rows], weights, self._classes, self._positive)
+
     def __call__(self, scorer: Any, answers: NDArray) -> float:
         # scikit-learn's checks of these two would take longer than most combiners' fits.
         if scorer == "accuracy":

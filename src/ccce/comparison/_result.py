@@ -30,11 +30,13 @@ class Comparison:
     Attributes
     ----------
     names : tuple of str
-        The candidates, best first by the first metric.
+        The candidates, best first by the first metric. Models that answered only some rows come last.
     kinds : dict
         "combiner", "alone" or "without" for each name.
     scores : dict
         ``scores[metric][name]`` holds a score for each fold.
+    n_scored : dict
+        The test rows, over all folds, on which each name was scored: for a model, those that it answered.
     reference : str or None
         The combiner that was also fitted without each model.
     test_ratio : float
@@ -44,6 +46,7 @@ class Comparison:
     names: tuple[str, ...]
     kinds: dict[str, str]
     scores: dict[str, dict[str, NDArray[np.float64]]]
+    n_scored: dict[str, int]
     reference: str | None
     test_ratio: float
 
@@ -64,10 +67,14 @@ class Comparison:
     def difference(self, name: str, other: str | None = None, metric: str | None = None) -> Estimate:
         """`name` minus `other`, paired by fold.
 
-        By default `other` is the best candidate or, for a fit without a model, the fit with it.
+        By default `other` is the best candidate or, for a fit without a model, the fit with it. All is NaN if
+        either was scored on only some rows.
         """
+        other = other or self._baseline(name)
+        if self._is_partial(name) or self._is_partial(other):
+            return Estimate(np.nan, np.nan, np.nan, np.nan)
         scores = self.scores[metric or self.metrics[0]]
-        return self._corrected(scores[name] - scores[other or self._baseline(name)])
+        return self._corrected(scores[name] - scores[other])
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each candidate, best first. It needs pandas."""
@@ -75,7 +82,7 @@ class Comparison:
 
         rows = {}
         for name in self.names:
-            row: dict[str, Any] = {"kind": self.kinds[name]}
+            row: dict[str, Any] = {"kind": self.kinds[name], "n_scored": self.n_scored[name]}
             for metric in self.metrics:
                 row |= zip(
                     (metric, f"{metric}_low", f"{metric}_high"), self.estimate(name, metric), strict=False
@@ -119,6 +126,9 @@ class Comparison:
     def _baseline(self, name: str) -> str:
         return self.reference if self.reference and self.kinds[name] == WITHOUT else self.best
 
+    def _is_partial(self, name: str) -> bool:
+        return self.n_scored[name] < max(self.n_scored.values())
+
     def _corrected(self, values: NDArray[np.float64]) -> Estimate:
         values = values[~np.isnan(values)]
         n_folds = len(values)
@@ -140,9 +150,13 @@ class Comparison:
             )
         return tables
 
+    def _label(self, name: str) -> str:
+        rows = f" ({self.n_scored[name]:,} of {max(self.n_scored.values()):,} rows)"
+        return name + rows * self._is_partial(name)
+
     def _cells(self, name: str) -> list[str]:
-        cells = [name, *(_interval(self.estimate(name, metric)) for metric in self.metrics)]
-        if name == self._baseline(name):
+        cells = [self._label(name), *(_interval(self.estimate(name, metric)) for metric in self.metrics)]
+        if name == self._baseline(name) or self._is_partial(name):
             return [*cells, "", ""]
         gap = self.difference(name)
         return [*cells, _interval(gap, sign="+"), "" if np.isnan(gap.p_value) else f"{gap.p_value:.3f}"]

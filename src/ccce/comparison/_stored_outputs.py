@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ccce._inputs.groups import group_keys
 from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.profiles import InputOptions, read_for_fit
 from ccce._inputs.reading import Reading
@@ -24,6 +25,7 @@ class StoredOutputs:
     profiles: NDArray  # probabilities
     labels: NDArray
     weights: NDArray | None
+    groups: NDArray | None
     classes: NDArray
     names: tuple[str, ...] | None
     reading: Reading
@@ -52,9 +54,13 @@ class StoredOutputs:
         return LabelledProfiles(profiles, encode(self.labels, self.classes), weights)
 
     def _take(self, rows: NDArray) -> "StoredOutputs":
-        weights = None if self.weights is None else self.weights[rows]
+        weights, groups = (None if column is None else column[rows] for column in (self.weights, self.groups))
         return replace(
-            self, profiles=self.profiles.take(rows, axis=0), labels=self.labels[rows], weights=weights
+            self,
+            profiles=self.profiles.take(rows, axis=0),
+            labels=self.labels[rows],
+            weights=weights,
+            groups=groups,
         )
 
 
@@ -71,13 +77,14 @@ def read_outputs(
     if len(raw) != len(labels):
         raise ValueError(f"X has {len(raw)} rows (shape {raw.shape}), but y has {len(labels)}.")
     weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
-    data = StoredOutputs(raw, labels, weights, read.classes, read.names, read.reading, read.knows, None)
+    keys = None if groups is None else group_keys(groups)
+    data = StoredOutputs(raw, labels, weights, keys, read.classes, read.names, read.reading, read.knows, None)
     if read.reading.has_kind("score"):
         data = replace(data, profiles=data.convert(raw, slice(None), 1), raw=raw)
     else:
         data = replace(data, profiles=to_probabilities(read.reading, read.knows, raw))
     if not (data.profiles.size and 0 <= data.profiles.min() <= data.profiles.max() <= 1):
-        check_values(data.profiles, read.names, int(fallback))
+        check_values(data.profiles, read.names, raw.shape[1] * fallback)
     if read.unnamed_lone:
         check_direction(data.labelled(data.profiles), read.classes, read.unnamed_lone)
     return data

@@ -17,13 +17,14 @@ from ccce._inputs.labels import distinct_labels, encode
 from ccce._inputs.profiles import positive_class
 from ccce._utils.checks import check_choice, check_flag, check_weights
 from ccce._utils.estimators import RequestsWeights, fresh_fit, named_pairs, seeded_clone
-from ccce._utils.folds import split
+from ccce._utils.folds import Fold, split
 from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
 from ccce.combine import SoftCCCE
 from ccce.combine._stacking import beside_features, read_features
 from ccce.ensemble._combiner_setup import leave_out_dropped, new_combiner
 from ccce.ensemble._fit_parameters import build_router, fit_arguments
+from ccce.ensemble._fold_facts import describe_folds, fair_rows
 from ccce.ensemble._member_profiles import learn_reading, mean_profiles, reading_of_votes, to_profiles
 from ccce.ensemble._members import (
     Member,
@@ -154,7 +155,7 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
             Goes to the combiner and to every member that is fitted here; one that cannot take it is an error.
             Under metadata routing, members request it as usual.
         groups : array-like of shape (n_rows,), optional
-            Goes to the splitter.
+            Goes to the splitter and to the combiner.
         **params
             ``name__parameter`` goes to that member's `fit`, cut to each fold if it has a value for each row.
             Under metadata routing, anything else goes to the members that request it.
@@ -236,7 +237,7 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
             if idle
             else gather(self._members_, answers, X, labels, folds, combiner._counts_votes)
         )
-        self._fit_combiner(combiner, held_out, weights, features)
+        self._fit_combiner(combiner, held_out, folds, weights, groups, features)
         if not self._skips_folds:
             codes = encode(labels, self.classes_)
             warn_of_unsound_outputs(
@@ -244,7 +245,15 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
             )
         return bool(folds)
 
-    def _fit_combiner(self, combiner: Any, held_out: HeldOut, weights: NDArray | None, features: Any) -> None:
+    def _fit_combiner(
+        self,
+        combiner: Any,
+        held_out: HeldOut,
+        folds: list[Fold],
+        weights: NDArray | None,
+        groups: Any,
+        features: Any,
+    ) -> None:
         members, classes = self._members_, self.classes_
         self._reading_ = learn_reading(
             members, held_out, weights, classes, positive_class(combiner.pos_label, classes)
@@ -257,21 +266,30 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         combiner.set_params(classes=classes, kind=kinds or "proba")
         self.oof_profiles_: Any = None
         self.oof_rows_ = np.arange(0)
-        if self._skips_folds:  # the rule needs only the names and classes
+        codes = encode(held_out.labels, classes)
+        if self._skips_folds:  # the rule needs only the names, the classes and their shares
+            outputs = dict.fromkeys(names, np.zeros((len(classes), len(classes))))
             combiner._fit_outputs(
-                dict.fromkeys(names, np.zeros((1, len(classes)))), classes[:1], None, reading
+                outputs, classes, np.bincount(codes, weights, len(classes)), reading=reading
             )
         else:
             self.oof_profiles_ = seen = mean_profiles(held_out, classes, self._reading_, votes=False)
             self.oof_rows_ = held_out.rows
             if combiner._counts_votes:
                 seen = mean_profiles(held_out, classes, reading, votes=True)
-            kept = slice(None) if len(self.oof_rows_) == len(seen) else self.oof_rows_
+            rows = self.oof_rows_
+            if combiner._learns_every_class:  # a row whose class the members did not know would mislead it
+                fair = rows[fair_rows(folds, codes, len(classes))[rows]]
+                rows = fair if len(np.unique(codes[fair])) > 1 else rows
+            labels_leak, groups = describe_folds(folds, codes, rows, groups)
+            kept = slice(None) if len(rows) == len(seen) else rows
             combiner._fit_outputs(
                 dict(zip(names, seen[kept].swapaxes(0, 1), strict=True)),
                 held_out.labels[kept],
                 None if weights is None else weights[kept],
-                reading,
+                groups,
+                reading=reading,
+                labels_leak=labels_leak,
                 **({} if features is None else {"features": features[kept]}),
             )
         self._combiner_reading_, self.combiner_ = reading, combiner

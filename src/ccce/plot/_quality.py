@@ -89,7 +89,7 @@ def comparison(result: Comparison, *, metric: str | None = None, ax: Axes | None
         colour, marker, kind = KINDS[result.kinds[name]]
         handles[kind] = ax.errorbar(mean, place, xerr=high - mean, fmt=marker, color=colour, markersize=5)
     ax.axvline(result.estimate(result.best, metric).mean, color="0.5", linestyle=":", linewidth=1)
-    name_rows(ax, result.names)
+    name_rows(ax, list(map(result._label, result.names)))
     legend(
         ax,
         list(handles.values()),

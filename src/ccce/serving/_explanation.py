@@ -12,12 +12,15 @@ from ccce._inputs.values import routes
 from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_integer
 from ccce._utils.threads import row_blocks
-from ccce.serving._pool_sources import floored_logs, soft_sources
+from ccce.serving._pool_sources import fill_gaps, floored_logs, soft_terms
 from ccce.serving._record import Record, Rule
 
 if TYPE_CHECKING:
     from ccce._kernels.serving.scoring import Engine
-    from ccce._kernels.serving.votes import Voter
+
+
+LEAST_PROBABILITY = 1e-300
+MOST_ROUNDING = 1e-4  # in a logit that has float32 terms
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,17 +32,20 @@ class Explanation:
     classes : ndarray of shape (n_classes,)
     probabilities : ndarray of shape (n_rows, n_classes)
     templates : ndarray of shape (n_rows, n_nearest)
-        Indices of the nearest templates, nearest first. For a row that lacks a model they index the
-        fallback's own templates, and are -1 where it has too few.
+        Indices of the nearest templates, nearest first. For a row that a fallback answers they index its
+        own templates. They are -1 where it has too few, and for a row without any model.
     distances : ndarray of shape (n_rows, n_nearest)
         Euclidean, or 1 − similarity under the other similarities. SoftCCCE measures them between
         scaled square roots of the profiles.
     template_supports : ndarray of shape (n_rows, n_nearest, n_classes)
+        For SoftCCCE, the class shares of the training rows that are nearest to the template. For CCCE, those
+        of its cluster. For a class's own template, 1 for that class.
     sources : tuple of str
         The models, then any other sources of evidence.
     base : ndarray of shape (n_rows, n_classes)
     contributions : ndarray of shape (n_rows, n_sources, n_classes)
-        Log-odds, centred over the classes: ``softmax(base + contributions.sum(axis=1))`` is the answer.
+        Log-odds, centred over the classes: ``softmax(base + contributions.sum(axis=1))`` is the answer. An
+        absent model's are what its absence adds.
     """
 
     classes: NDArray
@@ -89,10 +95,9 @@ def explain(
         parts["template_supports"] = np.zeros((n_rows, n_nearest, n_classes))
     if full.method in ("log", "soft"):
         models = record.model_names or tuple(f"model {index}" for index in range(record.n_models))
-        parts["sources"] = models + (
-            ("average", "template vote", "tree vote") if full.method == "soft" else ()
-        )
-        parts["base"] = np.zeros((n_rows, n_classes))
+        n_pooled = max(len(rule.arrays["weights"]) + len(rule.without) for rule in record.rules) - len(models)
+        parts["sources"] = models + ("average", "template vote", "tree vote", "confusion vote")[:n_pooled]
+        parts["base"] = _centred(np.log(np.maximum(answer, LEAST_PROBABILITY)))  # of rows without any model
         parts["contributions"] = np.zeros((n_rows, len(parts["sources"]), n_classes))
     if not parts:
         raise TypeError(
@@ -102,52 +107,65 @@ def explain(
     row_values = record.n_models * n_classes + len(full.arrays.get("templates", ()))
     for block in row_blocks(n_rows, (1 << 20) // row_values):
         values = np.clip(for_kernels(profiles[block]), 0, 1, dtype=np.float64)
-        for rows, kept, index in routes(values, np.isnan(values).any(axis=2)):
-            rows, rule, kept = rows + block.start, record.rules[index], np.ascontiguousarray(kept)
-            distances = contributions = None
+        absent = np.isnan(values).any(axis=2)
+        for index, rows in routes(absent, [rule.without for rule in record.rules]):
+            rule = record.rules[index]
+            kept = np.ascontiguousarray(np.delete(values[rows], rule.without, axis=1))
+            rows, distances, contributions = rows + block.start, None, None
             if rule.method == "soft":
                 distances, contributions = _explain_soft(
-                    rule, engine.layouts[index].get("voter"), kept, answer[rows]
+                    rule, engine.evidence(index, kept), kept, answer[rows]
                 )
             elif rule.method == "log":
-                contributions = rule.arrays["weights"][:, None] * floored_logs(kept)
+                contributions = _explain_log(rule, kept)
             else:
-                distances = _distances(rule, engine.similarities(index, kept))
+                distances = _distances(rule, engine.evidence(index, kept))
             if distances is not None and n_nearest:
                 _fill_nearest(parts, rows, rule, distances)
             if contributions is not None:
-                if index:
-                    contributions = np.insert(contributions, index - 1, 0, axis=1)
-                parts["base"][rows] = rule.arrays["bias"] - rule.arrays["bias"].mean()
-                parts["contributions"][rows] = contributions - contributions.mean(axis=-1, keepdims=True)
+                places = np.delete(np.arange(len(parts["sources"])), rule.without)[: contributions.shape[1]]
+                parts["base"][rows] = _centred(rule.arrays["bias"])
+                parts["contributions"][rows[:, None], places] = _centred(contributions)
     return Explanation(record.classes, answer, **parts)
 
 
+def _centred(logits: NDArray) -> NDArray:
+    return logits - logits.mean(axis=-1, keepdims=True)
+
+
+def _explain_log(rule: Rule, profiles: NDArray) -> NDArray:
+    absent = np.isnan(profiles).any(axis=2, keepdims=True)
+    said = rule.arrays["weights"][:, None] * floored_logs(profiles)
+    return np.where(absent, rule.arrays.get("absence", 0), said)
+
+
 def _explain_soft(
-    rule: Rule, voter: Voter | None, profiles: NDArray, answer: NDArray
+    rule: Rule, evidence: NDArray, profiles: NDArray, answer: NDArray
 ) -> tuple[NDArray, NDArray]:
-    arrays, (n_rows, n_models, n_classes) = rule.arrays, profiles.shape
-    votes, squared = (
-        np.zeros((n_rows, 2, n_classes)),
-        np.empty((n_rows, len(arrays["templates"])), np.float32),
-    )
-    if voter is not None:
-        voter.vote(profiles.reshape(n_rows, -1), votes, squared)
-    sources = soft_sources(profiles, votes)
-    contributions = arrays["weights"][:, None] * np.log(sources + arrays["floors"][:, None])
-    contributions += arrays["linear_weights"][:, None] * sources
-    if voter is None:
-        contributions[:, -2:] = 0
-    # A class without training rows takes its probability from the average, which so gets the difference.
-    logits, row, best = (
-        arrays["bias"] + contributions.sum(axis=1),
-        np.arange(n_rows),
-        answer * (arrays["prior"] > 0),
-    )
-    best = best.argmax(axis=1)
-    wanted = np.log(answer) + (logits[row, best] - np.log(answer[row, best]))[:, None]
-    contributions[:, n_models] += np.where(arrays["prior"] > 0, 0, wanted - logits)
-    return np.sqrt(squared), contributions
+    arrays, (n_rows, n_models, _) = rule.arrays, profiles.shape
+    absent = np.isnan(profiles).any(axis=2)
+    profiles = np.where(absent[:, :, None], 0, profiles)
+    votes = np.roll(evidence, -1, axis=1)[:, : len(arrays["weights"]) - n_models - 1]
+    sources, logs = soft_terms(profiles, absent, votes, arrays)
+    contributions = arrays["weights"][:, None] * logs + arrays["linear_weights"][:, None] * sources
+    contributions[:, :n_models] += absent[:, :, None] * arrays.get("absence", 0)
+    points = np.sqrt(fill_gaps(profiles, absent, arrays["prior"])) * arrays["scale"]
+    if "matrix" in arrays:
+        contributions[:, :n_models] += np.einsum("nmk,jmk->nmj", points, arrays["matrix"], optimize=True)
+    # What is left is float32's rounding or, in format version 1, the share of a class without training rows.
+    row, best = np.arange(n_rows), (answer * (arrays["prior"] > 0)).argmax(axis=1)
+    left = np.log(answer) - arrays["bias"] - contributions.sum(axis=1)
+    left -= left[row, best][:, None]
+    contributions[:, n_models] += np.where((arrays["prior"] == 0) | (abs(left) < MOST_ROUNDING), left, 0)
+    return _soft_distances(points, absent, arrays["templates"]), contributions
+
+
+def _soft_distances(points: NDArray, absent: NDArray, templates: NDArray) -> NDArray:
+    present, templates = ~absent, templates.astype(np.float64)
+    points = points * present[:, :, None]
+    squared = np.einsum("nmc,nmc->n", points, points)[:, None] + present @ (templates**2).sum(axis=2).T
+    squared -= 2 * np.tensordot(points, templates, ((1, 2), (1, 2)))
+    return np.sqrt(np.maximum(squared, 0) / present.mean(axis=1, keepdims=True))
 
 
 def _distances(rule: Rule, similarities: NDArray) -> NDArray:
@@ -156,7 +174,9 @@ def _distances(rule: Rule, similarities: NDArray) -> NDArray:
 
 def _fill_nearest(parts: dict[str, Any], rows: NDArray, rule: Rule, distances: NDArray) -> None:
     nearest = np.argsort(distances, axis=1, kind="stable")[:, : parts["templates"].shape[1]]
-    if "template_classes" in rule.arrays:
+    if "template_shares" in rule.arrays:
+        counts = rule.arrays["template_shares"][nearest].astype(np.float64)
+    elif "template_classes" in rule.arrays:
         n_classes = parts["template_supports"].shape[2]
         counts = rule.arrays["template_classes"][nearest][..., None] == np.arange(n_classes)
     else:
@@ -164,4 +184,6 @@ def _fill_nearest(parts: dict[str, Any], rows: NDArray, rule: Rule, distances: N
     filled = rows, slice(nearest.shape[1])
     parts["templates"][filled] = nearest
     parts["distances"][filled] = np.take_along_axis(distances, nearest, axis=1)
-    parts["template_supports"][filled] = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-300)
+    parts["template_supports"][filled] = counts / np.maximum(
+        counts.sum(axis=2, keepdims=True), LEAST_PROBABILITY
+    )

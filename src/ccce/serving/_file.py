@@ -79,10 +79,7 @@ def _describe(record: Record) -> dict[str, Any]:
     classes, reading = record.classes, record.reading
     label_type = "str" if classes.dtype.kind == "U" else classes.dtype.name
     _read_classes(classes.tolist(), label_type)  # a file that could not be read back is never written
-    rules: list[dict[str, Any]] = [
-        {"method": rule.method, "link": rule.link, "similarity": rule.similarity, "ties": rule.ties}
-        for rule in record.rules
-    ]
+    rules: list[dict[str, Any]] = [rule._asdict() for rule in record.rules]
     models = [
         {"kind": model.kind, "lone": model.lone, "lone_class": model.lone_class, "classes": model.classes}
         for model in reading.models
@@ -97,6 +94,7 @@ def _describe(record: Record) -> dict[str, Any]:
         "n_models": record.n_models,
         "model_names": record.model_names,
         "rules": rules,
+        "class_shares": None if record.class_shares is None else record.class_shares.tolist(),
         "reading": reading._asdict() | {"models": models},
     }
 
@@ -136,6 +134,9 @@ def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
     if version == 1:
         _upgrade_version_1(header)
 
+    shares = _entry(header, "class_shares", list, type(None))
+    if not all(type(share) is float and 0 <= share <= 1 for share in shares or ()):
+        raise ValueError("Its class shares are not numbers from 0 to 1.")
     rules, reading = _entry(header, "rules", list), _entry(header, "reading", dict)
     models = _entry(reading, "models", list)
     arrays = _read_arrays(file, rules + models, array_bytes, array_checksum)
@@ -150,13 +151,18 @@ def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
             _entry(reading, "arrays_are_profiles", bool),
             _entry(reading, "version", int),
         ),
+        None if shares is None else np.array(shares),
     ), _entry(header, "metadata", dict)
 
 
 def _upgrade_version_1(header: dict[str, Any]) -> None:
     """Adds what version 2 has, with the values that keep the file's answers."""
     rules = _entry(header, "rules", list)
-    header["rules"] = [rule | {"ties": "first"} if isinstance(rule, dict) else rule for rule in rules]
+    header["rules"] = [
+        rule | {"ties": "first", "without": [index - 1] if index else []} if isinstance(rule, dict) else rule
+        for index, rule in enumerate(rules)
+    ]
+    header["class_shares"] = None
     model = {"kind": "proba", "lone": False, "lone_class": 1, "classes": None, "arrays": []}
     models = [model] * header["n_models"]
     header["reading"] = {"models": models, "pos_label": None, "arrays_are_profiles": False, "version": 1}
@@ -188,7 +194,10 @@ def _read_rule(entry: Any, arrays: dict[str, NDArray]) -> Rule:
     method, link, similarity, ties = (
         _entry(entry, key, str) for key in ("method", "link", "similarity", "ties")
     )
-    return Rule(method, link, arrays, similarity, ties)
+    without = _entry(entry, "without", list)
+    if not all(type(model) is int for model in without):
+        raise ValueError("A rule needs whole numbers for the models that it was fitted without.")
+    return Rule(method, link, arrays, similarity, ties, tuple(without))
 
 
 def _read_model_input(entry: Any, arrays: dict[str, NDArray]) -> ModelInput:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ccce import _kernels
 from ccce._inputs.reading import build_converter
 from ccce._inputs.values import ROUNDING
-from ccce._utils.buffers import in_lanes, with_spare
+from ccce._utils.buffers import WIDEST_VECTOR, aligned_zeros, in_lanes, round_up, with_spare
 from ccce.serving._record import LOG_FLOOR, PRIOR_WEIGHT, REACH_SHARE
 
 if TYPE_CHECKING:
@@ -31,9 +31,10 @@ def build_engine(record: Record) -> Engine:
     scoring = _kernels.compiled("scoring", "f64", _kernels.variant)
     n_classes = len(record.classes)
     layouts = [
-        _lay_out(rule, record.n_models - (index > 0), n_classes, scoring)
-        for index, rule in enumerate(record.rules)
+        _lay_out(rule, record.n_models - len(rule.without), n_classes, scoring) for rule in record.rules
     ]
+    if record.class_shares is not None:
+        layouts[0]["class_shares"] = with_spare(record.class_shares)
     reading = record.reading
     answers = record.classes.tolist() if reading.has_kind("label") else []
     class_indices = {label: index for index, label in enumerate(answers)}
@@ -47,7 +48,7 @@ def row_cost(record: Record) -> int:
     """Roughly the time to score one row, in units of reading one profile value."""
     rule, width = record.rules[0], record.n_models * len(record.classes)
     if rule.method == "soft":
-        return 8 * width + rule.arrays["templates"].size // 4 + 32 * len(rule.arrays["roots"])
+        return 10 * width + rule.arrays["templates"].size // 4 + 32 * len(rule.arrays["roots"])
     if "templates" in rule.arrays:
         return 4 * width + rule.arrays["templates"].size // 2
     if rule.method in ("median", "sugeno", "choquet"):
@@ -75,18 +76,21 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "bias": lambda: with_spare(arrays["bias"]),
         "value_weights": lambda: with_spare(arrays["weights"].repeat(n_classes)),
         "vote_logs": lambda: arrays["table"],
+        "absence": lambda: with_spare(_with_sum(arrays["absence"])) if "absence" in arrays else None,
         "counts": lambda: with_spare(arrays["table"]),
         "model_network": lambda: sorting_network(n_models),
         "class_network": lambda: sorting_network(n_classes),
         "templates": lambda: in_lanes(
             arrays["templates"].reshape(-1, n_models * n_classes), 2 * scoring.lanes
         ),
-        "voter": lambda: build_voter(arrays) if len(arrays["roots"]) or len(arrays["templates"]) else None,
     }
+    if rule.method == "soft":
+        builders |= _soft_builders(arrays, n_models, n_classes)
     routine = _choose_routine(rule, n_models, n_classes)
-    *_, needed = scoring.ROUTINES[routine]
+    needed = [name.removesuffix("?") for name in scoring.ROUTINES[routine][-1]]
     return {name: builders[name]() if name in builders else arrays[name] for name in needed} | {
         "routine": routine,
+        "without": np.array(rule.without, np.int32),
         "link": rule.link,
         "ties": rule.ties,
         "similarity": rule.similarity,
@@ -96,6 +100,29 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "sharpness": arrays.get("sharpness", 1),
         "interaction": arrays.get("interaction", 0),
         "log_floor": LOG_FLOOR,
+    }
+
+
+def _with_sum(by_model: NDArray) -> NDArray:
+    return np.concatenate([by_model, by_model.sum(axis=0, keepdims=True)])
+
+
+def _soft_builders(arrays: dict[str, NDArray], n_models: int, n_classes: int) -> dict[str, Callable[[], Any]]:
+    def by_source(name: str) -> NDArray:
+        """With a place for the confusion vote in any case, and then the sum over the models."""
+        values = np.zeros(n_models + 5)
+        values[: len(arrays[name])], values[-1] = arrays[name], arrays[name][:n_models].sum()
+        return values
+
+    def by_class(name: str) -> NDArray:
+        return with_spare(arrays.get(name, np.ones(n_classes)))
+
+    has_voter = len(arrays["roots"]) or len(arrays["templates"]) or "matrix" in arrays
+    return {
+        **{name: partial(by_source, name) for name in ("weights", "linear_weights", "floors")},
+        **{name: partial(by_class, name) for name in ("floor_scales", "trust", "prior")},
+        "vote_logs": lambda: arrays["confusions"].astype(np.float64) if "confusions" in arrays else None,
+        "voter": lambda: build_voter(arrays) if has_voter else None,
     }
 
 
@@ -118,6 +145,9 @@ def build_voter(arrays: dict[str, NDArray]) -> Voter:
     }
     if "roots" in arrays:
         layout |= _lay_out_forest(arrays, votes.first_leaf)
+    if "matrix" in arrays:
+        layout["matrix"] = matrix = aligned_zeros((n_classes, round_up(width, WIDEST_VECTOR)), np.float32)
+        matrix[:, :width] = arrays["matrix"].reshape(n_classes, width)
     return votes.Voter(layout)
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_MODELS = 4096
 MAX_CLASSES = 65_536
-MAX_FALLBACK_MODELS = 256
+MAX_FALLBACKS = 256
 MAX_VALUES = 1 << 28  # in all of a record's arrays together
 SIMILARITIES = ("euclidean", "N", "S2", "S3")
 TIES = ("split", "first")
@@ -35,6 +35,7 @@ class Field(NamedTuple):
     low: float = -LARGE
     high: float | str = LARGE  # or an axis, for values that index it
     dtype: type = np.float64
+    optional: bool = False
 
 
 class Method(NamedTuple):
@@ -44,6 +45,7 @@ class Method(NamedTuple):
 
 _WEIGHTS = {"weights": Field(("models",), 0)}
 _BIAS = {"bias": Field(("classes",))}
+_ABSENCE = {"absence": Field(("models", "classes"), optional=True)}
 _FUZZY = {"weights": Field(("models",), 0, 1), "interaction": Field((), -1)}
 _TEMPLATES = {"templates": Field(("templates", "models", "classes"), 0, 1)}
 _CLASS_TEMPLATES = _TEMPLATES | {
@@ -55,12 +57,17 @@ _SOFT_POOL = {
     "linear_weights": Field(("sources",)),
     "floors": Field(("sources",), 1 / LARGE, 1),
     "prior": Field(("classes",), 0, 1),
+    "floor_scales": Field(("classes",), 1 / LARGE, 1, optional=True),
+    "trust": Field(("classes",), 0, 1, optional=True),
+    "confusions": Field(("models", "classes", "classes"), dtype=np.float32, optional=True),
+    "matrix": Field(("classes", "models", "classes"), dtype=np.float32, optional=True),
 }
 _SOFT_TEMPLATES = {
     "scale": Field(("models", "classes"), 0, 100, np.float32),
     "templates": Field(("templates", "models", "classes"), 0, 100, np.float32),
     "template_classes": Field(("templates",), 0, "classes", np.int32),
     "template_sizes": Field(("templates",), 0, dtype=np.float32),
+    "template_shares": Field(("templates", "classes"), 0, 1, np.float32, optional=True),
     "bandwidth": Field((), 1 / LARGE),
 }
 _SOFT_FOREST = {
@@ -75,7 +82,7 @@ METHODS = {
     # pool
     "sum": Method(_NORMALISE, _WEIGHTS),
     "product": Method(_SOFTMAX, _WEIGHTS),
-    "log": Method(_SOFTMAX, _WEIGHTS | _BIAS),
+    "log": Method(_SOFTMAX, _WEIGHTS | _BIAS | _ABSENCE),
     "vote": Method(_NORMALISE + _SOFTMAX, {"weights": Field(("models",))} | _BIAS),
     "rank": Method(_NORMALISE, _WEIGHTS),
     # order
@@ -97,7 +104,7 @@ METHODS = {
     "similarity": Method(_SOFTMAX, _CLASS_TEMPLATES),
     "dempster_shafer": Method(_SOFTMAX, _CLASS_TEMPLATES),
     "nearest": Method(_NORMALISE, _TEMPLATES | {"table": Field(("templates", "classes"), 0)}),
-    "soft": Method(_SOFTMAX, _BIAS | _SOFT_POOL | _SOFT_TEMPLATES | _SOFT_FOREST),
+    "soft": Method(_SOFTMAX, _BIAS | _ABSENCE | _SOFT_POOL | _SOFT_TEMPLATES | _SOFT_FOREST),
 }
 
 
@@ -109,6 +116,7 @@ class Rule(NamedTuple):
     arrays: dict[str, NDArray]
     similarity: str = "euclidean"
     ties: str = "split"  # or "first", in a rule from format version 1
+    without: tuple[int, ...] = ()  # the models that a fallback was fitted without, in order
 
 
 def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **arrays: Any) -> Rule:
@@ -127,18 +135,28 @@ def make_rule(method: str, *, link: str = "", similarity: str = "euclidean", **a
 
 
 class Record(NamedTuple):
-    """`rules` holds the full rule and then, if any, one fitted without each model in turn."""
+    """`rules` holds the full rule and then any fallbacks: a row goes to the first whose models it lacks.
+
+    With `class_shares`, the answer to a row without any model, a row may lack any models. Without them it may
+    lack one, if there is a fallback for each.
+    """
 
     classes: NDArray
     n_models: int
     model_names: tuple[str, ...] | None
     rules: tuple[Rule, ...]
     reading: Reading
+    class_shares: NDArray[np.float64] | None = None
+
+    @property
+    def absent_allowed(self) -> int:
+        return self.n_models if self.class_shares is not None else int(len(self.rules) > 1)
 
     @classmethod
     def of_rule(cls, rule: Rule, n_models: int, n_classes: int) -> Record:
-        """For scoring probabilities while a fit is under way."""
-        return cls(np.arange(n_classes), n_models, None, (rule,), Reading.of_probabilities(n_models))
+        """For scoring probabilities, gaps and all, while a fit is under way."""
+        reading, shares = Reading.of_probabilities(n_models), np.full(n_classes, 1 / n_classes)
+        return cls(np.arange(n_classes), n_models, None, (rule,), reading, shares)
 
 
 def check_shape_limits(n_models: int, n_classes: int) -> None:
@@ -160,17 +178,31 @@ def check_record(record: Record) -> None:
         raise ValueError(f"There must be {n_models} distinct model names.")
     if not (record.classes[1:] > record.classes[:-1]).all():
         raise ValueError("The classes must be distinct and sorted.")
-    if len(record.rules) != 1 and (len(record.rules) != 1 + n_models or n_models == 1):
-        raise ValueError(f"There are {len(record.rules)} rules for {n_models} models.")
-    # A rule without arrays is a few bytes in a file, but takes memory for each model and class when loaded.
-    if len(record.rules) > 1 + MAX_FALLBACK_MODELS:
-        raise ValueError(f"There are fallbacks for {n_models:,} models; the limit is {MAX_FALLBACK_MODELS}.")
+    _check_fallbacks(record)
     check_size_limit(sum(array.size for rule in record.rules for array in rule.arrays.values()))
-    for index, rule in enumerate(record.rules):
-        _check_rule(rule, {"models": n_models - (index > 0), "classes": n_classes})
+    for rule in record.rules:
+        _check_rule(rule, {"models": n_models - len(rule.without), "classes": n_classes})
         if rule.method != record.rules[0].method:
             raise ValueError("A fallback uses another method than the full rule.")
     _check_reading(record.reading, n_models, n_classes)
+
+
+def _check_fallbacks(record: Record) -> None:
+    n_models, shares = record.n_models, record.class_shares
+    without = [rule.without for rule in record.rules]
+    if not without or without[0]:
+        raise ValueError("The first of the rules must be for all models.")
+    # A rule without arrays is a few bytes in a file, but takes memory for each model and class when loaded.
+    if len(without) > 1 + MAX_FALLBACKS:
+        raise ValueError(f"There are {len(without) - 1:,} fallbacks; the limit is {MAX_FALLBACKS}.")
+    for models in without[1:]:
+        if not (0 < len(models) < n_models and models == tuple(sorted(set(models) & set(range(n_models))))):
+            raise ValueError(f"The {len(without)} rules do not suit {n_models} models.")
+    if shares is None:
+        if without[1:] not in ([], [(model,) for model in range(n_models)]):
+            raise ValueError(f"There are {len(without)} rules for {n_models} models.")
+    elif not (shares.shape == record.classes.shape and shares.min() >= 0 and abs(shares.sum() - 1) < 1e-9):
+        raise ValueError("There must be a share for each class, and they must sum to 1.")
 
 
 def _check_reading(reading: Reading, n_models: int, n_classes: int) -> None:
@@ -215,11 +247,12 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
     if rule.ties not in TIES:
         raise ValueError(f"Unknown rule for ties, {rule.ties!r}.")
     links, fields = METHODS[rule.method]
+    fields = {name: field for name, field in fields.items() if name in rule.arrays or not field.optional}
     if rule.link not in links or rule.arrays.keys() != fields.keys():
         raise ValueError(f"Method {rule.method!r} needs a link in {links} and the arrays {sorted(fields)}.")
-    sizes["sources"] = sizes["models"] + 3
+    sizes["sources"] = sizes["models"] + 3 + ("confusions" in fields)
     sizes["features"] = min(sizes["models"] * sizes["classes"], MAX_TREE_FEATURES)
-    for name, (axes, _, _, dtype) in fields.items():
+    for name, (axes, _, _, dtype, _) in fields.items():
         array = rule.arrays[name]
         shape = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, array.shape, strict=False))
         if array.ndim != len(axes) or array.shape != shape or array.dtype != dtype:
@@ -228,7 +261,7 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
                 f"Array {name!r} has shape {array.shape} and type {array.dtype}, not ({expected}) and "
                 f"{np.dtype(dtype)}."
             )
-    for name, (_, low, high, _) in fields.items():
+    for name, (_, low, high, _, _) in fields.items():
         array = rule.arrays[name]
         high = sizes[high] - 1 if isinstance(high, str) else high
         if array.size and not low <= array.min() <= array.max() <= high:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ccce._inputs.placement import in_fitted_order
 from ccce._inputs.profiles import read_for_scoring
 from ccce._inputs.recognition import recognise_row
 from ccce._inputs.values import check_values, to_probabilities
@@ -98,6 +99,10 @@ class Scorer:
         if answer is None:
             record = self._record
             batch = recognise_row(profile, record.model_names, record.n_models, len(record.classes))
+            if batch.whole is None and not any(batch.each):
+                in_fitted_order(batch, record.model_names)  # an unknown name is still an error
+                nothing = np.full((1, record.n_models, len(record.classes)), np.nan)
+                return self._answer_profiles(nothing, False, "probabilities", 1)[0]
             answer = self.predict_proba(batch)[0]
         return answer
 
@@ -183,7 +188,7 @@ class Scorer:
         failed = self._engine.score(profiles, raw, output, out)
         if failed >= 0:
             profiles = to_probabilities(record.reading, None, profiles) if raw else profiles
-            check_values(profiles[failed:], record.model_names, len(record.rules) > 1, first_row + failed)
+            check_values(profiles[failed:], record.model_names, record.absent_allowed, first_row + failed)
             raise RuntimeError("X changed while it was being scored.")
 
     def _answer_lazily(self, profiles: Any, raw: bool, output: str, out: NDArray | None) -> Any:

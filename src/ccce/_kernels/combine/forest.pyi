@@ -4,7 +4,7 @@ def grow(
     points: NDArray,
     labels: NDArray,
     weights: NDArray,
-    own_weights: NDArray,
+    units: NDArray,
     rows: NDArray,
     n_growing: int,
     max_depth: int,

@@ -8,10 +8,11 @@ from ccce._kernels.common.sizes cimport WIDEST_VECTOR, all_below, check_shapes
 import numpy as np
 
 cdef enum:
-    WINDOW = 64  # the most features that one node looks at
+    STRIPS = 4  # of WIDEST_VECTOR neighbouring features each: a node tries so many, if one can split
 
 # Keeps an empty side from a division by 0. Weights have a mean of 1.
 cdef double LEAST_SIZE = 1e-6
+cdef double NO_SPLIT = -2  # below the merit of any split
 
 # A row moves `jump` nodes on, and one more if its feature exceeds the threshold. A leaf's jump is 0.
 cdef struct Node:
@@ -27,6 +28,7 @@ cdef struct Growth:
     Py_ssize_t n_classes
     double share_tried
     uint64_t random
+    int32_t* strips  # the first feature of each, in the order of the last draw
 
 # A node's rows: those that the tree grows on, and the held-out ones that it votes for.
 cdef struct Span:
@@ -42,15 +44,15 @@ cdef inline double uniform(Growth* growth) noexcept nogil:
 
 
 cdef inline void score_splits(
-    const Growth* growth, const real* points, Py_ssize_t n_vectors, const int32_t* rows, Py_ssize_t n_rows,
-    const real* thresholds, real* purity,
+    const Growth* growth, const real* points, const int32_t* rows, Py_ssize_t n_rows, const real* thresholds,
+    real* purity,
 ) noexcept nogil:
     """Σ count² / size over both sides, the part of the Gini gain that varies. Rows are sorted by class."""
     cdef Py_ssize_t v, i
     cdef int32_t label
     cdef vec limit, values, above, size_above, squares_above, squares_below
     cdef real count, size
-    for v in range(n_vectors):
+    for v in range(WIDEST_VECTOR // LANES):
         limit = load(thresholds + v * LANES)
         size_above = squares_above = squares_below = splat(0)
         size = 0
@@ -73,20 +75,19 @@ cdef inline void score_splits(
         store(purity + v * LANES, squares_above + squares_below)
 
 
-cdef inline bint choose_split(
-    Growth* growth, const int32_t* rows, Py_ssize_t n_rows, Node* node
+cdef inline double try_strip(
+    Growth* growth, Py_ssize_t first, const int32_t* rows, Py_ssize_t n_rows, double best, Node* node
 ) noexcept nogil:
-    cdef Py_ssize_t v, i, k, count = min(growth.width, WINDOW)
-    cdef Py_ssize_t n_windows = (growth.width - count) // WIDEST_VECTOR + 1
-    cdef Py_ssize_t first = <Py_ssize_t>(uniform(growth) * n_windows) * WIDEST_VECTOR
+    """Gives the node any split of more merit than `best`, and returns the merit of the node's split."""
+    cdef Py_ssize_t v, i, k
     cdef const real* points = growth.points + first
-    cdef real lowest[WINDOW]
-    cdef real highest[WINDOW]
-    cdef real thresholds[WINDOW]
-    cdef real purity[WINDOW]
+    cdef real lowest[WIDEST_VECTOR]
+    cdef real highest[WIDEST_VECTOR]
+    cdef real thresholds[WIDEST_VECTOR]
+    cdef real purity[WIDEST_VECTOR]
     cdef vec low, high, values
-    cdef double draw, merit, best = -2
-    for v in range(count // LANES):
+    cdef double draw, merit
+    for v in range(WIDEST_VECTOR // LANES):
         low = high = load(points + rows[0] * growth.width + v * LANES)
         for i in range(1, n_rows):
             values = load(points + rows[i] * growth.width + v * LANES)
@@ -94,10 +95,10 @@ cdef inline bint choose_split(
             high = vmax(high, values)
         store(lowest + v * LANES, low)
         store(highest + v * LANES, high)
-    for k in range(count):
+    for k in range(WIDEST_VECTOR):
         thresholds[k] = <real>(lowest[k] + uniform(growth) * (highest[k] - lowest[k]))
-    score_splits(growth, points, count // LANES, rows, n_rows, thresholds, purity)
-    for k in range(count):
+    score_splits(growth, points, rows, n_rows, thresholds, purity)
+    for k in range(WIDEST_VECTOR):
         # The best of a random share of the features; if none of those can split, any that can.
         draw = uniform(growth)
         merit = purity[k] if draw < growth.share_tried else -draw
@@ -105,7 +106,23 @@ cdef inline bint choose_split(
             best = merit
             node.feature = first + k
             node.threshold = thresholds[k]
-    return best > -2
+    return best
+
+
+cdef inline bint choose_split(
+    Growth* growth, const int32_t* rows, Py_ssize_t n_rows, Node* node
+) noexcept nogil:
+    """Draws strips without replacement, so that every feature has the same chance."""
+    cdef Py_ssize_t tried, drawn, n_strips = growth.width // WIDEST_VECTOR
+    cdef int32_t* strips = growth.strips
+    cdef double best = NO_SPLIT
+    for tried in range(n_strips):
+        if tried >= STRIPS and best > NO_SPLIT:
+            break
+        drawn = tried + <Py_ssize_t>(uniform(growth) * (n_strips - tried))
+        strips[tried], strips[drawn] = strips[drawn], strips[tried]
+        best = try_strip(growth, strips[tried], rows, n_rows, best, node)
+    return best > NO_SPLIT
 
 
 cdef inline Py_ssize_t partition(
@@ -125,12 +142,17 @@ cdef inline Py_ssize_t partition(
 
 
 cdef inline void close_leaf(
-    const Growth* growth, const int32_t* rows, const Span* span, const real* own_weights, double* counts,
+    const Growth* growth, const int32_t* rows, const Span* span, const int32_t* units, double* counts,
     real* shares, real* votes,
 ) noexcept nogil:
-    """Takes the class shares of all its rows, and votes for each held-out row with that row taken out."""
-    cdef Py_ssize_t half, i, j, row, label, n_classes = growth.n_classes
-    cdef double size = 0, scale, others
+    """Takes the class shares of all its rows, and votes for each held-out unit with that unit taken out.
+
+    The shares are of one row more than there are, so that a small leaf has less of a say.
+    """
+    cdef Py_ssize_t half, i, j, n_classes = growth.n_classes
+    cdef Py_ssize_t start = span.first[1], stop = start, end = start + span.count[1]
+    cdef double* others = counts + n_classes
+    cdef double size = 0, rest, scale
     for j in range(n_classes):
         counts[j] = 0
     for half in range(2):
@@ -138,21 +160,28 @@ cdef inline void close_leaf(
             counts[growth.labels[rows[i]]] += growth.weights[rows[i]]
             size += growth.weights[rows[i]]
     for j in range(n_classes):
-        shares[j] = <real>(counts[j] / size)
-    for i in range(span.first[1], span.first[1] + span.count[1]):
-        row = rows[i]
-        label = growth.labels[row]
-        scale = 1 / max(size - own_weights[row], LEAST_SIZE * size)
-        for j in range(n_classes):
-            others = max(counts[j] - (j == label) * own_weights[row], 0.0)
-            votes[row * n_classes + j] += <real>(scale * others)
+        shares[j] = <real>(counts[j] / (size + 1))
+        others[j] = counts[j]
+    while start < end:
+        rest = size
+        while stop < end and units[rows[stop]] == units[rows[start]]:
+            others[growth.labels[rows[stop]]] -= growth.weights[rows[stop]]
+            rest -= growth.weights[rows[stop]]
+            stop += 1
+        scale = 1 / (max(rest, 0.0) + 1)
+        for i in range(start, stop):
+            for j in range(n_classes):
+                votes[rows[i] * n_classes + j] += <real>(scale * max(others[j], 0.0))
+        for i in range(start, stop):
+            others[growth.labels[rows[i]]] = counts[growth.labels[rows[i]]]
+        start = stop
 
 
 def grow(
     const real[:, ::1] points,
     const int32_t[::1] labels,
     const real[::1] weights,
-    const real[::1] own_weights,
+    const int32_t[::1] units,
     int32_t[::1] rows,
     Py_ssize_t n_growing,
     int max_depth,
@@ -168,10 +197,11 @@ def grow(
     Parameters
     ----------
     points : (n_rows, a multiple of 16)
-    own_weights : (n_rows,)
-        What a held-out row takes out of its leaf.
+    units : (n_rows,)
+        Held-out rows of one unit leave their leaf together.
     rows : (n_rows,)
-        `n_growing` rows to grow on, sorted by class, and then the held-out rows. It is reordered.
+        `n_growing` rows to grow on, sorted by class, and then the held-out rows, sorted by unit.
+        It is reordered.
     min_rows
         Smaller nodes, and those of one class, are not split.
     nodes : (2 · max_leaves − 1, 3)
@@ -181,7 +211,7 @@ def grow(
     """
     cdef Py_ssize_t n_rows = points.shape[0]
     check_shapes(
-        0 < n_rows == labels.shape[0] == weights.shape[0] == own_weights.shape[0] == votes.shape[0]
+        0 < n_rows == labels.shape[0] == weights.shape[0] == units.shape[0] == votes.shape[0]
         and points.shape[1] > 0
         and points.shape[1] % WIDEST_VECTOR == 0
         and 0 <= n_growing <= rows.shape[0] == n_rows
@@ -193,12 +223,13 @@ def grow(
         and all_below(&labels[0], n_rows, votes.shape[1]),
         "points, their columns and the tree",
     )
+    cdef int32_t[::1] strips = np.arange(0, points.shape[1], WIDEST_VECTOR, np.int32)
     cdef Growth growth = Growth(
-        &points[0, 0], points.shape[1], &labels[0], &weights[0], votes.shape[1], share_tried, seed
+        &points[0, 0], points.shape[1], &labels[0], &weights[0], votes.shape[1], share_tried, seed, &strips[0]
     )
     cdef int32_t[:, ::1] queue = np.empty((nodes.shape[0], sizeof(Span) // 4), np.int32)
     cdef int32_t[::1] spare = np.empty(rows.shape[0], np.int32)
-    cdef double[::1] counts = np.empty(votes.shape[1])
+    cdef double[::1] counts = np.empty(2 * votes.shape[1])
     cdef Span* span = <Span*>&queue[0, 0]
     cdef Span* end = span + 1
     cdef Span* room = span + nodes.shape[0]
@@ -229,7 +260,7 @@ def grow(
                 end += 2
             else:
                 close_leaf(
-                    &growth, &rows[0], span, &own_weights[0], &counts[0],
+                    &growth, &rows[0], span, &units[0], &counts[0],
                     &leaf_shares[n_leaves, 0], &votes[0, 0],
                 )
                 node[0] = Node(0, 0, 0)

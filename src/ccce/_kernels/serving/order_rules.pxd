@@ -15,14 +15,19 @@ cdef enum:
     MOST_UNSHARED_MODELS = 8  # with more, a sort costs more than moving several rows into one vector
 
 
-cdef inline void sort_lanes(const Rule* rule, vec* keys, vec* payload) noexcept nogil:
-    """Sorts each lane upwards with the rule's sorting network. `payload` may be NULL."""
+cdef inline void sort_lanes(const Rule* rule, Py_ssize_t count, vec* keys, vec* payload) noexcept nogil:
+    """Sorts each lane upwards with the rule's sorting network. `payload` may be NULL.
+
+    Without its steps past `count`, the network sorts fewer keys: the others might as well be infinite.
+    """
     cdef Py_ssize_t step, low, high
     cdef const int32_t* comparators = rule.comparators  # or it is read again after each vector store
     cdef vec a, b, with_a, with_b
     for step in range(rule.n_comparators):
         low = comparators[2 * step]
         high = comparators[2 * step + 1]
+        if high >= count:
+            continue
         a = keys[low]
         b = keys[high]
         keys[low] = vmin(a, b)
@@ -56,7 +61,7 @@ cdef inline vec fuzzy_integral(
     cdef vec step, measure = splat(0), integral = splat(0)
     for model in range(rule.n_models):
         densities[model] = splat(rule.weights[model])
-    sort_lanes(rule, supports, densities)
+    sort_lanes(rule, rule.n_models, supports, densities)
     for model in range(rule.n_models - 1, -1, -1):
         step = densities[model] * (splat(1) + splat(rule.interaction) * measure)
         step = vmax(vmin(step, splat(1) - measure), splat(0))
@@ -71,7 +76,7 @@ cdef inline vec fuzzy_integral(
 cdef inline vec of_sorted(const Rule* rule, Statistic statistic, vec* supports) noexcept nogil:
     if statistic != MEDIAN:
         return fuzzy_integral(rule, statistic, supports, supports + rule.n_models)
-    sort_lanes(rule, supports, NULL)
+    sort_lanes(rule, rule.n_models, supports, NULL)
     return (supports[(rule.n_models - 1) // 2] + supports[rule.n_models // 2]) * splat(0.5)
 
 

@@ -1,6 +1,6 @@
 # bias + Σ weight · g(support), for g the identity, log, one-hot or rank, with classes in lanes.
 
-from libc.math cimport pow
+from libc.math cimport isnan, pow
 
 from ccce._kernels.common.simd cimport LANES, lane_numbers, load, splat, store, vec, vmax, where_less
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, largest, sole_argmax, vectors, vlog
@@ -70,6 +70,20 @@ cdef inline void log_row(
     const Rule* rule, const double* profile, double* scores, double* work
 ) noexcept nogil:
     weighted_row(rule, profile, True, scores)
+
+
+cdef inline void gapped_log_row(const Rule* rule, const double* profile, double* scores) noexcept nogil:
+    cdef Py_ssize_t v, model, start, n_classes = rule.n_classes
+    cdef vec sums
+    for v in range(vectors(n_classes)):
+        sums = load(rule.bias + v * LANES)
+        for model in range(rule.n_models):
+            start = model * n_classes + v * LANES
+            if not isnan(profile[model * n_classes]):
+                sums = sums + splat(rule.weights[model]) * vlog(floored(rule, profile + start))
+            elif rule.absence != NULL:
+                sums = sums + load(rule.absence + start)
+        store(scores + v * LANES, sums)
 
 
 cdef inline void packed_sum_row(
@@ -186,7 +200,7 @@ cdef inline void sorted_ranks_row(
             store(classes + j * LANES, splat(j))
             for lane in range(LANES):
                 supports[j * LANES + lane] = profile[min(first + lane, rule.n_models - 1) * n_classes + j]
-        sort_lanes(rule, <vec*>supports, <vec*>classes)
+        sort_lanes(rule, n_classes, <vec*>supports, <vec*>classes)
         for lane in range(min(LANES, rule.n_models - first)):
             start = 0
             for stop in range(1, n_classes + 1):

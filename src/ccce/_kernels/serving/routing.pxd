@@ -1,26 +1,28 @@
-# The one path that every answer takes: convert and check rows, route those that lack a model, score, link and
+# The one path that every answer takes: convert and check rows, route those that lack models, score, link and
 # write.
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport isnan
-from libc.string cimport memmove
+from libc.stdint cimport int32_t
 
 from ccce._kernels.common.arena cimport CACHE_LINE, allocate
 from ccce._kernels.common.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmin
 from ccce._kernels.common.sizes cimport round_up
 from ccce._kernels.common.vector_math cimport argmax, largest, total, vectors, vexp
+from ccce._kernels.serving.gaps cimport adapt, clip, drop_models, find_present, lacks_all
 from ccce._kernels.serving.handle cimport (
     ABSENT_MODEL, LABELS, MODEL_OUTPUTS, OK, OUT_OF_RANGE, PROFILES, SCORES, SUPPORTS, Handle, Job, Output,
 )
 from ccce._kernels.serving.raw_outputs cimport copy_as_doubles, output_width, place_lone
 from ccce._kernels.serving.rule cimport COUNT_SHARES, RAW_SCORES, RowGroup, Rule
+from ccce._kernels.serving.voter cimport Present
 
 cdef struct Model:
     Handle handle
     Py_ssize_t group_rows
     double rounding  # how far a support may stray from [0, 1]
-    Py_ssize_t n_rules  # the full rule, then any fallback for each absent model
+    Py_ssize_t n_rules  # the full rule, then the fallbacks in the order in which they are tried
     Rule* rules
+    const double* class_shares  # the answer without any model; NULL allows only the fallbacks' gaps
 
 
 cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* scores) noexcept nogil:
@@ -67,10 +69,11 @@ cdef inline void write(
 
 
 cdef inline void answer(
-    const Rule* rule, const double* profiles, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job,
-    double* scores,
+    const Rule* rule, const double* profiles, Present present, Py_ssize_t first_row, Py_ssize_t n_rows,
+    const Job* job, double* scores,
 ) noexcept nogil:
-    cdef RowGroup group = RowGroup(profiles, n_rows, job.output, scores, scores + n_rows * rule.stride)
+    cdef double* work = scores + n_rows * rule.stride
+    cdef RowGroup group = RowGroup(profiles, n_rows, job.output, scores, work, present)
     if job.output == SUPPORTS:
         rule.score_for_supports(rule, &group)
     else:
@@ -121,23 +124,33 @@ cdef inline bint all_in_range(
     return inside == (1 << LANES) - 1
 
 
-cdef inline int route(const Model* model, double* profile, const Rule** rule) noexcept nogil:
-    """Clips rounding errors, and drops an absent model in favour of the rule that was fitted without it."""
-    cdef Py_ssize_t k, absent = -1, n_classes = model.handle.n_classes
-    cdef Py_ssize_t width = model.handle.n_models * n_classes
-    for k in range(width):
-        if isnan(profile[k]):
-            if model.n_rules == 1 or (absent >= 0 and absent != k // n_classes):
-                return ABSENT_MODEL
-            absent = k // n_classes
-        elif -model.rounding <= profile[k] <= 1 + model.rounding:
-            profile[k] = min(max(profile[k], 0.0), 1.0)
-        else:
-            return OUT_OF_RANGE
-    if absent >= 0:
-        k = (absent + 1) * n_classes
-        memmove(profile + k - n_classes, profile + k, (width - k + LANES) * sizeof(double))
-    rule[0] = model.rules + 1 + absent
+cdef inline int route(
+    const Model* model, double* profile, Py_ssize_t row, const Job* job, double* spare, double* scores
+) noexcept nogil:
+    """Answers a row that may have rounding errors or lack models, by the first fallback that it suits."""
+    cdef Py_ssize_t k, n_models = model.handle.n_models, n_classes = model.handle.n_classes
+    cdef int32_t* models = <int32_t*>(spare + n_models)
+    cdef const Rule* rule = model.rules
+    cdef Rule adapted
+    if not clip(profile, n_models * n_classes, model.rounding):
+        return OUT_OF_RANGE
+    cdef Present present = find_present(profile, n_models, n_classes, models)
+    if present.count == 0 and model.class_shares != NULL:
+        write(rule, model.class_shares, row, 1, job)
+        return OK
+    for k in range(1, model.n_rules):
+        if lacks_all(profile, model.rules + k):
+            rule = model.rules + k
+            drop_models(profile, rule)
+            present = find_present(profile, rule.n_models, n_classes, models)
+            break
+    if present.models != NULL:
+        if model.class_shares == NULL:
+            return ABSENT_MODEL
+        adapted = rule[0]
+        rule = &adapted
+        adapt(&adapted, profile, present, spare)
+    answer(rule, profile, present, row, 1, job, scores)
     return OK
 
 
@@ -146,15 +159,20 @@ cdef inline Py_ssize_t copy_size(const Model* model) noexcept nogil:
     return round_up(n_values + LANES, CACHE_LINE // sizeof(double))
 
 
+cdef inline Py_ssize_t gaps_size(const Model* model) noexcept nogil:
+    """Room for a weight and a number for each model."""
+    return round_up(2 * model.handle.n_models, CACHE_LINE // sizeof(double))
+
+
 cdef inline int score(const Handle* handle, Job* job, void* work) noexcept nogil:
     cdef const Model* model = <const Model*>handle
     cdef Py_ssize_t first = 0, n_rows, row, width = handle.n_models * handle.n_classes
     cdef size_t arena = <size_t>work
     cdef double* copy = <double*>allocate(&arena, copy_size(model) * sizeof(double))
+    cdef double* spare = <double*>allocate(&arena, gaps_size(model) * sizeof(double))
     cdef double* scores = <double*>arena
     cdef const double* profiles
     cdef const char* upcoming
-    cdef const Rule* rule = NULL
     cdef int status
     cdef bint needs_copy = job.single_profiles or job.form != PROFILES
     cdef Py_ssize_t row_bytes = handle.n_outputs if job.form == MODEL_OUTPUTS else width
@@ -168,14 +186,14 @@ cdef inline int score(const Handle* handle, Job* job, void* work) noexcept nogil
             profiles = <const double*>job.profiles + first * width
         upcoming = <const char*>job.profiles + (first + n_rows) * row_bytes
         if all_in_range(profiles, n_rows * width, upcoming, job.single_profiles):
-            answer(model.rules, profiles, first, n_rows, job, scores)
+            answer(model.rules, profiles, Present(NULL, handle.n_models), first, n_rows, job, scores)
         else:
-            for row in range(first, first + n_rows):
-                copy_profiles(handle, job, row, 1, copy, scores)
-                status = route(model, copy, &rule)
+            if profiles != copy:
+                copy_profiles(handle, job, first, n_rows, copy, scores)
+            for row in range(n_rows):
+                status = route(model, copy + row * width, first + row, job, spare, scores)
                 if status != OK:
-                    job.failed_row = row
+                    job.failed_row = first + row
                     return status
-                answer(rule, copy, row, 1, job, scores)
         first += n_rows
     return OK

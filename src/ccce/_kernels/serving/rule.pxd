@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from ccce._kernels.serving.handle cimport Output
-from ccce._kernels.serving.voter cimport VoteHandle
+from ccce._kernels.serving.voter cimport Present, VoteHandle
 
 cdef enum Similarity:
     EUCLIDEAN
@@ -17,6 +17,14 @@ cdef enum Supports:
     LINKED_SCORES  # its probabilities, before any sharpness
     COUNT_SHARES  # its scores are counts, and probabilities add one row's worth to them
 
+# What is done to a row that lacks models before its routine sees it.
+cdef enum Gaps:
+    SKIP  # it gets a rule and a profile of the present models alone
+    SKIP_KEEPING_SUM  # the same, with weights that have the sum that they had
+    SKIP_KEEPING_MEAN
+    TIE  # an absent model supports no class, and has no weight
+    LEAVE  # the routine looks at the present models itself
+
 cdef enum:
     ROW_TILE = 4  # rows that are compared with templates together
 
@@ -27,14 +35,18 @@ cdef struct RowGroup:
     Output output
     double* scores  # [row, Rule.stride]
     double* work  # `rule_work` doubles, aligned for vectors
+    Present present  # a row that lacks models comes alone
 
 cdef struct Rule:
     void (*score)(const Rule* rule, const RowGroup* group) noexcept nogil
     void (*score_for_supports)(const Rule* rule, const RowGroup* group) noexcept nogil
     Supports supports
+    Gaps gaps
     Similarity similarity
     bint softmax
     bint splits_ties  # or a model's tied vote goes to the first class
+    const int32_t* without  # the models that a fallback was fitted without, in order
+    Py_ssize_t n_without
     Py_ssize_t n_models
     Py_ssize_t n_classes
     Py_ssize_t stride  # the classes, padded to whole vectors
@@ -44,6 +56,7 @@ cdef struct Rule:
     const double* weights  # [model], or for SoftCCCE [source]
     const double* value_weights  # [model, class]: the weights again, one for each profile value
     const double* bias
+    const double* absence  # [model, class]: what a model adds to the scores by being absent, or NULL
     const double* vote_logs  # [model, vote, class]
     const double* counts  # [cell or template, class]
 
@@ -60,8 +73,10 @@ cdef struct Rule:
     Py_ssize_t n_templates
     Py_ssize_t template_stride
 
-    bint has_votes, has_untrained
-    const VoteHandle* voter
-    const double* floors
+    bint has_untrained
+    const VoteHandle* voter  # or NULL, like SoftCCCE's `vote_logs`
+    const double* floors  # [source], times a class's scale
+    const double* floor_scales
+    const double* trust  # [class]: a vote's share in its source, beside the average
     const double* linear_weights
     const double* prior

@@ -4,15 +4,16 @@ from libc.stdint cimport int32_t
 from ccce._kernels.common.hashing cimport EMPTY_SLOT, count_slots, find_slot
 from ccce._kernels.common.simd cimport LANES
 from ccce._kernels.common.sizes cimport all_below, check_shapes, round_up
-from ccce._kernels.serving.dispatch cimport ScoreGroup, score_product, score_soft
+from ccce._kernels.serving.dispatch cimport ScoreGroup, score_product
 from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.pool_rules cimport SAFE_FACTORS
 from ccce._kernels.serving.rule cimport ABSOLUTE, EUCLIDEAN, SQUARED, SYMMETRIC_DIFFERENCE, Rule
+from ccce._kernels.serving.soft_rule cimport N_POOLED, soft_rows
 from ccce._kernels.serving.voter cimport VoteHandle
 
 
 cdef inline int read_rule(dict layout, dict routines, Rule* rule) except -1:
-    function, for_supports, rule.supports, arrays = routines[layout["routine"]]
+    function, for_supports, rule.supports, rule.gaps, arrays = routines[layout["routine"]]
     rule.score, rule.score_for_supports = <ScoreGroup><size_t>function, <ScoreGroup><size_t>for_supports
     rule.similarity = {"euclidean": EUCLIDEAN, "N": SQUARED, "S2": ABSOLUTE, "S3": SYMMETRIC_DIFFERENCE}[
         layout["similarity"]
@@ -27,28 +28,37 @@ cdef inline int read_rule(dict layout, dict routines, Rule* rule) except -1:
     rule.interaction, rule.splits_ties = layout["interaction"], layout["ties"] == "split"
     rule.n_templates = layout["n_templates"] if "templates" in arrays else 0
     rule.template_stride = round_up(rule.n_templates, 2 * LANES)
+    rule.n_without = len(layout["without"])
+    rule.without = <int32_t*>address(layout, "without", "int32", rule.n_without)
     for name in arrays:
-        read_array(layout, name, rule)
+        if not name.endswith("?") or layout[name.removesuffix("?")] is not None:
+            read_array(layout, name.removesuffix("?"), rule)
     return 0
 
 
 cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
     """Arrays that are read by whole vectors need one to spare at their end."""
     cdef Py_ssize_t n_classes = rule.n_classes, width = rule.n_models * n_classes
-    cdef Py_ssize_t n_sources = rule.n_models + (3 if rule.score == score_soft else 0)
+    cdef Py_ssize_t n_sources = rule.n_models + (N_POOLED + 1 if rule.score == soft_rows else 0)
     if name == "weights":
         rule.weights = <double*>address(layout, name, "float64", n_sources)
     elif name == "linear_weights":
         rule.linear_weights = <double*>address(layout, name, "float64", n_sources)
     elif name == "floors":
         rule.floors = <double*>address(layout, name, "float64", n_sources)
+    elif name == "floor_scales":
+        rule.floor_scales = <double*>address(layout, name, "float64", n_classes + LANES)
+    elif name == "trust":
+        rule.trust = <double*>address(layout, name, "float64", n_classes + LANES)
+    elif name == "absence":
+        rule.absence = <double*>address(layout, name, "float64", width + n_classes + LANES)
     elif name == "value_weights":
         rule.value_weights = <double*>address(layout, name, "float64", width + LANES)
     elif name == "bias":
         rule.bias = <double*>address(layout, name, "float64", n_classes + LANES)
     elif name == "prior":
-        rule.prior = <double*>address(layout, name, "float64", n_classes)
-        rule.has_untrained = not layout[name].all()
+        rule.prior = <double*>address(layout, name, "float64", n_classes + LANES)
+        rule.has_untrained = not layout[name][:n_classes].all()
     elif name == "vote_logs":
         rule.vote_logs = <double*>address(layout, name, "float64", width * n_classes)
     elif name == "counts":
@@ -69,8 +79,7 @@ cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
     elif name == "cells":
         index_cells(layout, rule)
     elif name == "voter":
-        rule.has_votes = layout[name] is not None
-        rule.voter = <VoteHandle*><size_t>layout[name].handle if rule.has_votes else NULL
+        rule.voter = <VoteHandle*><size_t>layout[name].handle
     else:
         raise ValueError(f"No rule has an array {name!r}.")
     return 0

@@ -3,20 +3,28 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from ccce._kernels.common.arena cimport CACHE_LINE
 from ccce._kernels.common.simd cimport LANES
-from ccce._kernels.common.sizes cimport check_shapes, round_up
+from ccce._kernels.common.sizes cimport all_below, check_shapes, round_up
 from ccce._kernels.serving.dispatch cimport list_routines, rule_work
+from ccce._kernels.serving.gaps cimport find_present
 from ccce._kernels.serving.handle cimport (
     LABELS, MODEL_OUTPUTS, OK, PROBABILITIES, PROFILES, RAW_PROFILES, SCORES, SUPPORTS, Form, Handle, Job,
 )
+from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.python_rows cimport has_values, is_plain, read_output
-from ccce._kernels.serving.raw_outputs cimport LABEL, Conversions, ModelInput, output_width
-from ccce._kernels.serving.routing cimport Model, copy_size, score
-from ccce._kernels.serving.rule cimport ROW_TILE, Rule
+from ccce._kernels.serving.raw_outputs cimport LABEL, Conversions, ModelInput, fill, output_width
+from ccce._kernels.serving.routing cimport Model, copy_size, gaps_size, score
+from ccce._kernels.serving.rule cimport ROW_TILE, RowGroup, Rule
 from ccce._kernels.serving.rule_layout cimport read_rule
+from ccce._kernels.serving.soft_rule cimport CONFUSION_VOTE, gather_evidence, soft_rows
 from ccce._kernels.serving.template_rules cimport similarities
+
+import numpy as np
 
 cnp.import_array()
 
@@ -35,14 +43,14 @@ lanes = LANES
 cdef class Engine:
     """Scores with the full rule and its fallbacks, given as the layouts of a checked record.
 
-    `arrays` says what a bare array holds: "profiles", "raw", or "nothing" that one could hold.
+    `arrays` says what a bare array holds: "profiles", "raw", or "nothing" that one could hold. With
+    `class_shares` in the first layout, any models may be absent.
     """
 
     cdef Model model
     cdef readonly list layouts
     cdef object converter
-    cdef tuple names
-    cdef dict class_indices
+    cdef dict model_indices, class_indices
     cdef bint slow_rows, takes_arrays, takes_lone_numbers
     cdef Form raw_form, array_form
 
@@ -52,7 +60,8 @@ cdef class Engine:
     ):
         cdef Py_ssize_t index, width, fewest, work = 0
         cdef Rule* rule
-        self.layouts, self.names = layouts, names
+        self.layouts = layouts
+        self.model_indices = None if names is None else {name: place for place, name in enumerate(names)}
         self.slow_rows = row_cost > SLOW_ROW_COST
         self.model.rounding = rounding
         self.model.n_rules = len(layouts)
@@ -63,11 +72,15 @@ cdef class Engine:
         for index in range(len(layouts)):
             read_rule(layouts[index], ROUTINES, rule + index)
             check_shapes(
-                len(layouts) in (1, 1 + rule.n_models)
-                and rule[index].n_models == rule.n_models - (index > 0)
+                rule[index].n_models + rule[index].n_without == rule.n_models
+                and all_below(rule[index].without, rule[index].n_without, rule.n_models)
+                and sorted(set(without := layouts[index]["without"].tolist())) == without
                 and rule[index].n_classes == rule.n_classes,
                 "rule and its fallbacks",
             )
+        check_shapes(names is None or len(names) == rule.n_models, "rule and names")
+        if "class_shares" in layouts[0]:
+            self.model.class_shares = <double*>address(layouts[0], "class_shares", "float64", rule.stride)
         self.model.handle.n_models = rule.n_models
         self.model.handle.n_classes = rule.n_classes
         self.model.handle.score = score
@@ -81,7 +94,7 @@ cdef class Engine:
         work += self.model.group_rows * rule.stride
         if self.model.handle.conversions.n_converted:  # the conversion is over before the scores begin
             work = max(work, copy_size(&self.model) + LANES)
-        work += copy_size(&self.model)
+        work += copy_size(&self.model) + gaps_size(&self.model)
         self.model.handle.work_size = work * sizeof(double) + CACHE_LINE
 
     cdef int set_inputs(self, converter, dict class_indices, str arrays) except -1:
@@ -151,7 +164,7 @@ cdef class Engine:
         if type(profile) is dict:
             return self.score_named(<dict>profile)
         if type(profile) is list or type(profile) is tuple:
-            return self.score_listed(profile, True)
+            return self.score_listed(profile)
         if not cnp.PyArray_CheckExact(profile):
             return None
         cdef cnp.ndarray row = <cnp.ndarray>profile
@@ -161,32 +174,43 @@ cdef class Engine:
             return None
         if self.takes_lone_numbers and is_plain(row):
             return self.answer_one(row, MODEL_OUTPUTS)
-        return self.score_listed(cnp.PyArray_ToList(row), True)
+        return self.score_listed(cnp.PyArray_ToList(row))
+
+    cdef cnp.ndarray new_profile(self):
+        cdef cnp.npy_intp[2] shape = [self.model.handle.n_models, self.model.handle.n_classes]
+        return cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT64)
+
+    cdef bint read(self, given, Py_ssize_t model, cnp.ndarray profile) except -1:
+        cdef Py_ssize_t n_classes = self.model.handle.n_classes
+        cdef double* raw = <double*>cnp.PyArray_DATA(profile) + model * n_classes
+        cdef const ModelInput* inputs = self.model.handle.conversions.inputs
+        return read_output(given, inputs + model, n_classes, self.class_indices, raw)
 
     cdef object score_named(self, dict outputs):
-        cdef Py_ssize_t model, n_found = 0
-        if self.names is None:
+        """It goes by the outputs, of which a crowd has far fewer than models."""
+        if self.model_indices is None:
             return None
-        listed = [outputs.get(name) for name in self.names]
-        for model in range(len(listed)):
-            n_found += listed[model] is not None or self.names[model] in outputs
-        return self.score_listed(listed, False) if n_found == len(outputs) else None
-
-    cdef object score_listed(self, outputs, bint may_be_array):
-        """A list that has a row of values for every model stands for an array."""
-        cdef cnp.npy_intp[2] shape = [self.model.handle.n_models, self.model.handle.n_classes]
-        cdef const ModelInput* inputs = self.model.handle.conversions.inputs
-        cdef Py_ssize_t model
-        if len(outputs) != shape[0]:
-            return None
-        cdef cnp.ndarray profile = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT64)
-        cdef double* raw = <double*>cnp.PyArray_DATA(profile)
-        for model in range(shape[0]):
-            given = outputs[model]
-            may_be_array = may_be_array and has_values(given)
-            if not read_output(given, inputs + model, shape[1], self.class_indices, raw + model * shape[1]):
+        cdef cnp.ndarray profile = self.new_profile()
+        fill(<double*>cnp.PyArray_DATA(profile), cnp.PyArray_SIZE(profile), NAN)
+        for name, given in outputs.items():
+            model = self.model_indices.get(name)
+            if model is None or not self.read(given, model, profile):
                 return None
-        return self.answer_one(profile, self.array_form if may_be_array else self.raw_form)
+        return self.answer_one(profile, self.raw_form)
+
+    cdef object score_listed(self, outputs):
+        """A list that has a row of values for every model stands for an array."""
+        cdef Py_ssize_t model
+        cdef bint is_array = True
+        if len(outputs) != self.model.handle.n_models:
+            return None
+        cdef cnp.ndarray profile = self.new_profile()
+        for model in range(self.model.handle.n_models):
+            given = outputs[model]
+            is_array = is_array and has_values(given)
+            if not self.read(given, model, profile):
+                return None
+        return self.answer_one(profile, self.array_form if is_array else self.raw_form)
 
     def score(self, cnp.ndarray profiles not None, bint raw, str output, cnp.ndarray out not None):
         """Fills `out`, and returns -1 or the first row that could not be scored."""
@@ -202,18 +226,34 @@ cdef class Engine:
             raise ValueError("The output array has the wrong size.")
         return -1 if self.run(profiles, out, &job) == OK else job.failed_row
 
-    def similarities(self, Py_ssize_t rule_index, const double[:, :, ::1] profiles):
-        """Each checked profile's similarity to each of a rule's templates."""
+    def evidence(self, Py_ssize_t rule_index, const double[:, :, ::1] profiles):
+        """What a rule sees in each checked profile, which has at least one model.
+
+        That is its similarity to each template or SoftCCCE's votes of confusions, templates and trees.
+        """
         check_shapes(0 <= rule_index < self.model.n_rules, "rules and their index")
         cdef const Rule* rule = self.model.rules + rule_index
+        cdef bint is_soft = rule.score == soft_rows
+        cdef Py_ssize_t row, width = rule.n_models * rule.n_classes
         check_shapes(
-            profiles.shape[0] > 0
-            and (profiles.shape[1], profiles.shape[2]) == (rule.n_models, rule.n_classes),
+            (profiles.shape[1], profiles.shape[2]) == (rule.n_models, rule.n_classes)
+            and (is_soft or rule.n_templates > 0),
             "profiles and the rule",
         )
-        cdef cnp.npy_intp[2] shape = [round_up(profiles.shape[0], ROW_TILE), rule.template_stride]
-        cdef cnp.ndarray out = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT64)
-        cdef double* values = <double*>cnp.PyArray_DATA(out)
+        found = np.empty((profiles.shape[0], 3 * rule.stride if is_soft else rule.n_templates))
+        cdef double[:, ::1] out = found
+        cdef double[::1] profile = np.zeros(width + LANES), work = np.zeros(rule_work(rule, 1))
+        cdef int32_t[::1] models = np.empty(rule.n_models, np.int32)
+        cdef const double* source = &work[CONFUSION_VOTE * rule.stride if is_soft else 0]
+        cdef RowGroup group
+        group.profiles, group.n_rows, group.work = &profile[0], 1, &work[0]
         with nogil:
-            similarities(rule, &profiles[0, 0, 0], profiles.shape[0], values)
-        return out[: profiles.shape[0], : rule.n_templates]
+            for row in range(profiles.shape[0]):
+                memcpy(&profile[0], &profiles[row, 0, 0], width * sizeof(double))
+                group.present = find_present(&profile[0], rule.n_models, rule.n_classes, &models[0])
+                if is_soft:
+                    gather_evidence(rule, group.profiles, group.present, group.work)
+                else:
+                    similarities(rule, &group)
+                memcpy(&out[row, 0], source, out.shape[1] * sizeof(double))
+        return found.reshape(-1, 3, rule.stride)[:, :, : rule.n_classes] if is_soft else found

@@ -5,8 +5,9 @@ from ccce._kernels.common.sizes cimport ceil_div
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, total, vectors, vlog
 from ccce._kernels.serving.pool_rules cimport copy_scores
 from ccce._kernels.serving.rule cimport (
-    ABSOLUTE, EUCLIDEAN, ROW_TILE, SQUARED, SYMMETRIC_DIFFERENCE, Rule, Similarity,
+    ABSOLUTE, EUCLIDEAN, ROW_TILE, SQUARED, SYMMETRIC_DIFFERENCE, RowGroup, Rule, Similarity,
 )
+from ccce._kernels.serving.voter cimport nth
 
 cdef enum:
     SAFE_BELIEFS = 16  # beliefs exceed 1e-12, so this many multiply without underflow and share one log
@@ -65,12 +66,30 @@ cdef inline void negative_gaps(
                 gap_tile(rows, block, count, SQUARED, out + row * stride + start, stride)
 
 
-cdef inline void similarities(
-    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* out
-) noexcept nogil:
-    cdef Py_ssize_t v, width = rule.n_models * rule.n_classes
+cdef inline void compare_present(const Rule* rule, const RowGroup* group) noexcept nogil:
+    """`negative_gaps` of whole profiles, into the group's work. An absent model counts as the mean."""
+    cdef Py_ssize_t v, place, first, n_classes = rule.n_classes
+    cdef double* out = group.work
+    cdef double* own = out + ROW_TILE * rule.template_stride
+    cdef vec scale = splat(<double>rule.n_models / group.present.count)
+    if group.present.models == NULL:
+        negative_gaps(rule, group.profiles, group.n_rows, 0, rule.n_models * n_classes, out)
+        return
+    for v in range(vectors(rule.template_stride)):
+        store(out + v * LANES, splat(0))
+    for place in range(group.present.count):
+        first = group.present.models[place] * n_classes
+        negative_gaps(rule, group.profiles, 1, first, n_classes, own)
+        for v in range(vectors(rule.template_stride)):
+            store(out + v * LANES, load(out + v * LANES) + scale * load(own + v * LANES))
+
+
+cdef inline void similarities(const Rule* rule, const RowGroup* group) noexcept nogil:
+    """Into the group's work."""
+    cdef Py_ssize_t v, width = rule.n_models * rule.n_classes, n_rows = group.n_rows
+    cdef double* out = group.work
     cdef vec gaps
-    negative_gaps(rule, profiles, n_rows, 0, width, out)
+    compare_present(rule, group)
     for v in range(vectors(n_rows * rule.template_stride)):
         gaps = -load(out + v * LANES)
         if rule.similarity == EUCLIDEAN:
@@ -94,14 +113,12 @@ cdef inline void place_by_class(
         scores += rule.stride
 
 
-cdef inline void nearest_rows(
-    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* scores, double* work
-) noexcept nogil:
+cdef inline void nearest_rows(const Rule* rule, const RowGroup* group) noexcept nogil:
     cdef Py_ssize_t row, nearest
-    negative_gaps(rule, profiles, n_rows, 0, rule.n_models * rule.n_classes, work)
-    for row in range(n_rows):
-        nearest = argmax(work + row * rule.template_stride, rule.n_templates)
-        copy_scores(rule, rule.counts + nearest * rule.n_classes, scores + row * rule.stride)
+    compare_present(rule, group)
+    for row in range(group.n_rows):
+        nearest = argmax(group.work + row * rule.template_stride, rule.n_templates)
+        copy_scores(rule, rule.counts + nearest * rule.n_classes, group.scores + row * rule.stride)
 
 
 cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* products) noexcept nogil:
@@ -126,16 +143,17 @@ cdef inline void multiply_beliefs(Py_ssize_t n_templates, vec* gaps, vec* produc
 
 
 cdef inline void log_beliefs(
-    const Rule* rule, const double* profiles, Py_ssize_t n_rows, double* logs, double* products, double* gaps
+    const Rule* rule, const RowGroup* group, double* logs, double* products, double* gaps
 ) noexcept nogil:
-    cdef Py_ssize_t v, run, model, row, stride = rule.template_stride
+    cdef Py_ssize_t v, run, place, first, row, stride = rule.template_stride, n_rows = group.n_rows
     for v in range(vectors(n_rows * stride)):
         store(logs + v * LANES, splat(0))
-    for run in range(ceil_div(rule.n_models, SAFE_BELIEFS)):
+    for run in range(ceil_div(group.present.count, SAFE_BELIEFS)):
         for v in range(vectors(n_rows * stride)):
             store(products + v * LANES, splat(1))
-        for model in range(run * SAFE_BELIEFS, min((run + 1) * SAFE_BELIEFS, rule.n_models)):
-            negative_gaps(rule, profiles, n_rows, model * rule.n_classes, rule.n_classes, gaps)
+        for place in range(run * SAFE_BELIEFS, min((run + 1) * SAFE_BELIEFS, group.present.count)):
+            first = nth(group.present, place) * rule.n_classes
+            negative_gaps(rule, group.profiles, n_rows, first, rule.n_classes, gaps)
             for row in range(n_rows):
                 multiply_beliefs(
                     rule.n_templates, <vec*>(gaps + row * stride), <vec*>(products + row * stride)

@@ -9,7 +9,15 @@ class Voter:
     def __init__(self, layout: dict[str, Any]) -> None: ...
     @property
     def handle(self) -> int: ...
-    def vote(self, profiles: NDArray, votes: NDArray, distances: NDArray) -> None: ...
     def vote_left_out(
-        self, points: NDArray, own_templates: NDArray, own_weights: NDArray, votes: NDArray, nearest: NDArray
+        self,
+        points: NDArray,
+        absent: NDArray,
+        units: NDArray,
+        own_templates: NDArray,
+        own_weights: NDArray,
+        rows: NDArray,
+        votes: NDArray,
+        nearest: NDArray,
+        least: NDArray,
     ) -> None: ...

@@ -1,14 +1,16 @@
-"""SoftCCCE's two votes: that of nearby templates, with templates in lanes, and that of a forest."""
+"""What SoftCCCE computes from a row's point: the votes of nearby templates and of a forest, and a matrix."""
 
 cimport cython
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
-from ccce._kernels.common.simd cimport LANES, load, real, reduce_min, splat, store, vec, vmax, vmin, vsqrt
+from ccce._kernels.common.simd cimport (
+    LANES, load, real, reduce_add, reduce_min, splat, store, vec, vmax, vmin, vsqrt, where_less,
+)
 from ccce._kernels.common.sizes cimport WIDEST_VECTOR, all_below, ceil_div, check_shapes, round_up
 from ccce._kernels.common.vector_math cimport first_lanes, total, vectors, vexp
 from ccce._kernels.serving.layout_arrays cimport address
-from ccce._kernels.serving.voter cimport VoteHandle
+from ccce._kernels.serving.voter cimport Present, VoteHandle, nth
 
 import numpy as np
 
@@ -46,36 +48,71 @@ cdef struct Voters:
     const Node* nodes
     const int32_t* roots
     const real* leaf_shares
+    const real* matrix  # (class, the width in whole vectors), or NULL
 
 block_size = BLOCK * LANES
 first_leaf = FIRST_LEAF
 
 
-cdef inline void embed(const Voters* voters, const double* profile, real* point) noexcept nogil:
+cdef inline void to_roots(const double* supports, Py_ssize_t count, real* out) noexcept nogil:
     cdef Py_ssize_t k, v
-    store(point + (vectors(voters.width) - 1) * LANES, splat(0))
-    for k in range(voters.width):
-        point[k] = <real>profile[k] + <real>0  # turns −0 into 0
-    for v in range(vectors(voters.width)):
-        store(point + v * LANES, vsqrt(load(point + v * LANES)) * load(voters.scale + v * LANES))
+    store(out + (vectors(count) - 1) * LANES, splat(0))
+    for k in range(count):
+        out[k] = <real>supports[k] + <real>0  # turns −0 into 0
+    for v in range(vectors(count)):
+        store(out + v * LANES, vsqrt(load(out + v * LANES)))
 
 
-cdef inline void squared_distances(const Voters* voters, const real* point, real* out) noexcept nogil:
-    cdef const vec* templates = <const vec*>voters.templates
-    cdef Py_ssize_t block, k, v
+cdef inline void embed(
+    const Voters* voters, const double* profile, Present present, const double* stand_in, real* point,
+    real* roots,
+) noexcept nogil:
+    """The point ends in zeros up to a whole vector. `roots` is room for one model's."""
+    cdef Py_ssize_t v, j, place, start, n_classes = voters.n_classes
+    if present.models == NULL:
+        to_roots(profile, voters.width, point)
+        for v in range(vectors(voters.width)):
+            store(point + v * LANES, load(point + v * LANES) * load(voters.scale + v * LANES))
+        return
+    to_roots(stand_in, n_classes, roots)
+    # Each model overwrites what the last one spilled.
+    for place in range(voters.width // n_classes):
+        for v in range(vectors(n_classes)):
+            start = place * n_classes + v * LANES
+            store(point + start, load(roots + v * LANES) * load(voters.scale + start))
+    store(point + voters.width, splat(0))
+    for place in range(present.count):
+        start = present.models[place] * n_classes
+        to_roots(profile + start, n_classes, roots)
+        for j in range(n_classes):
+            point[start + j] = roots[j] * voters.scale[start + j]
+
+
+cdef inline void squared_distances(
+    const Voters* voters, const real* templates, const real* point, Present present, real* out
+) noexcept nogil:
+    """Over the present models, and scaled up as if there were all."""
+    cdef Py_ssize_t block, run, first, k, v, width = voters.width
+    cdef Py_ssize_t n_runs = 1 if present.models == NULL else present.count
+    cdef Py_ssize_t run_length = width if present.models == NULL else voters.n_classes
+    cdef vec scale = splat(<real>width / <real>(n_runs * run_length))
+    cdef const vec* columns
     cdef vec sums[BLOCK]
     cdef vec gap
     for block in range(ceil_div(voters.n_templates, BLOCK * LANES)):
         for v in range(BLOCK):
             sums[v] = splat(0)
-        for k in range(voters.width):
-            for v in range(BLOCK):
-                gap = templates[v] - splat(point[k])
-                sums[v] = sums[v] + gap * gap
-            templates += BLOCK
+        for run in range(n_runs):
+            first = nth(present, run) * run_length
+            columns = <const vec*>templates + (block * width + first) * BLOCK
+            for k in range(first, first + run_length):
+                for v in range(BLOCK):
+                    gap = columns[v] - splat(point[k])
+                    sums[v] = sums[v] + gap * gap
+                columns += BLOCK
         for v in range(BLOCK):
             k = (block * BLOCK + v) * LANES
-            store(out + k, first_lanes(sums[v], voters.n_templates - k, FLT_MAX))
+            store(out + k, first_lanes(sums[v] * scale, voters.n_templates - k, FLT_MAX))
 
 
 cdef inline real smallest(const Voters* voters, const real* distances) noexcept nogil:
@@ -151,27 +188,76 @@ cdef inline void tree_vote(
         out[j] = shares[j]
 
 
+cdef inline void multiply(const Voters* voters, const real* point, double* out) noexcept nogil:
+    cdef Py_ssize_t j, v, stride = round_up(voters.width, WIDEST_VECTOR)
+    cdef vec sums
+    for j in range(voters.n_classes):
+        sums = splat(0)
+        for v in range(vectors(voters.width)):
+            sums = sums + load(voters.matrix + j * stride + v * LANES) * load(point + v * LANES)
+        out[j] = reduce_add(sums)
+
+
 cdef void cast(
-    const VoteHandle* handle, const double* profile, double* out, Py_ssize_t stride, void* work
+    const VoteHandle* handle, const double* profile, Present present, const double* stand_in, double* out,
+    Py_ssize_t stride, void* work,
 ) noexcept nogil:
     cdef const Voters* voters = <const Voters*>handle
     cdef real* point = <real*>work
-    cdef real* distances = point + round_up(voters.width, WIDEST_VECTOR)
-    cdef Py_ssize_t j
-    for j in range(2 * stride):
-        out[j] = 0
-    embed(voters, profile, point)
+    cdef real* spare = point + round_up(voters.width, WIDEST_VECTOR) + WIDEST_VECTOR
+    embed(voters, profile, present, stand_in, point, spare)
+    if voters.matrix != NULL:
+        multiply(voters, point, out + 2 * stride)
     if voters.n_templates:
-        squared_distances(voters, point, distances)
-        template_vote(voters, distances, voters.sizes, out)
+        squared_distances(voters, voters.templates, point, present, spare)
+        template_vote(voters, spare, voters.sizes, out)
     if voters.n_trees:
-        tree_vote(voters, point, distances, out + stride)
+        tree_vote(voters, point, spare, out + stride)
+
+
+cdef inline real* column_of(const Voters* voters, const real* templates, Py_ssize_t template) noexcept nogil:
+    """A template's first value. The others follow at steps of BLOCK · LANES."""
+    cdef Py_ssize_t lane = template % (BLOCK * LANES)
+    return <real*>templates + (template - lane) * voters.width + lane
+
+
+cdef inline void take_out(
+    const Voters* voters, const real* point, Py_ssize_t template, real weight, real* templates, real* sizes
+) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef real* mean = column_of(voters, templates, template)
+    cdef real rest = sizes[template] - weight
+    sizes[template] = rest if rest > LEAST_REST * voters.sizes[template] else 0
+    if sizes[template]:
+        for k in range(voters.width):
+            mean[k * BLOCK * LANES] += (mean[k * BLOCK * LANES] - point[k]) * (weight / rest)
+
+
+cdef inline void put_back(
+    const Voters* voters, Py_ssize_t template, real* templates, real* sizes
+) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef real* mean = column_of(voters, templates, template)
+    cdef const real* original = column_of(voters, voters.templates, template)
+    sizes[template] = voters.sizes[template]
+    for k in range(voters.width):
+        mean[k * BLOCK * LANES] = original[k * BLOCK * LANES]
+
+
+cdef inline Present list_present(const uint8_t* absent, Py_ssize_t n_models, int32_t* models) noexcept nogil:
+    cdef Py_ssize_t model, count = 0
+    for model in range(n_models):
+        models[count] = <int32_t>model
+        count += not absent[model]
+    if count == 0 or count == n_models:
+        models = NULL
+    return Present(models, count)
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Voter:
-    """Holds the arrays that serving/_layout.py lays out. A vote without voters is all zeros."""
+    """Holds the arrays that serving/_layout.py lays out."""
 
     cdef Voters voters
     cdef dict layout
@@ -198,67 +284,77 @@ cdef class Voter:
             voters.nodes = <Node*>address(layout, "nodes", "uint64", layout["n_leaves"])
             voters.roots = <int32_t*>address(layout, "roots", "int32", voters.n_trees)
             voters.leaf_shares = <real*>address(layout, "leaf_shares", "float32", n_values + LANES)
+        if "matrix" in layout:
+            n_values = voters.n_classes * round_up(voters.width, WIDEST_VECTOR)
+            voters.matrix = <real*>address(layout, "matrix", "float32", n_values)
         voters.handle.cast = cast
-        n_values = round_up(max(voters.n_templates, voters.n_classes), BLOCK * LANES) + WIDEST_VECTOR
+        n_values = round_up(max(voters.n_templates, voters.n_classes), BLOCK * LANES) + 2 * WIDEST_VECTOR
         voters.handle.work_size = (round_up(voters.width, WIDEST_VECTOR) + n_values) * sizeof(real)
 
     @property
     def handle(self):
         return <size_t>&self.voters.handle
 
-    def vote(self, const double[:, ::1] profiles, double[:, :, ::1] votes, real[:, ::1] distances):
-        """Fills each flat profile's two votes, and its squared distance to each template."""
-        check_shapes(
-            profiles.shape[0] == votes.shape[0] == distances.shape[0]
-            and profiles.shape[1] == self.voters.width
-            and (votes.shape[1], votes.shape[2]) == (2, self.voters.n_classes)
-            and distances.shape[1] == self.voters.n_templates,
-            "profiles, votes and distances",
-        )
-        cdef real[::1] work = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
-        cdef real* scratch = &work[round_up(self.voters.width, WIDEST_VECTOR)]
-        cdef Py_ssize_t row, template
-        with nogil:
-            for row in range(profiles.shape[0]):
-                cast(&self.voters.handle, &profiles[row, 0], &votes[row, 0, 0], votes.shape[2], &work[0])
-                squared_distances(&self.voters, &work[0], scratch)
-                for template in range(distances.shape[1]):
-                    distances[row, template] = scratch[template]
-
     def vote_left_out(
         self,
         const real[:, ::1] points,
+        const uint8_t[:, ::1] absent,
+        const int32_t[::1] units,
         const int32_t[::1] own_templates,
         const real[::1] own_weights,
+        const int32_t[::1] rows,
         double[:, ::1] votes,
-        real[::1] nearest,
+        int32_t[::1] nearest,
+        real[::1] least,
     ):
-        """The templates' vote and the smallest d² for training points, each taken out of its own template."""
-        cdef Py_ssize_t n_rows = points.shape[0]
+        """The templates' vote, the nearest one and its d², for training points without their unit.
+
+        `rows` lists whole units, one after another. A row counts in its own template with its own weight.
+        `absent` has a column for each model, or none.
+        """
+        cdef const Voters* voters = &self.voters
+        cdef Py_ssize_t n_rows = points.shape[0], n_models = absent.shape[1]
         check_shapes(
-            0 < n_rows == own_templates.shape[0] == own_weights.shape[0] == votes.shape[0] == nearest.shape[0]
-            and points.shape[1] >= self.voters.width
-            and votes.shape[1] == self.voters.n_classes
-            and all_below(&own_templates[0], n_rows, self.voters.n_templates),
+            0 < n_rows == absent.shape[0] == units.shape[0] == own_templates.shape[0] == own_weights.shape[0]
+            and n_rows == votes.shape[0] == nearest.shape[0] == least.shape[0]
+            and points.shape[1] >= voters.width
+            and n_models * voters.n_classes in (0, voters.width)
+            and votes.shape[1] == voters.n_classes
+            and rows.shape[0] > 0
+            and all_below(&rows[0], rows.shape[0], n_rows)
+            and all_below(&own_templates[0], n_rows, voters.n_templates),
             "points, their columns and the votes",
         )
-        cdef real[::1] distances = np.zeros(self.voters.handle.work_size // sizeof(real), np.float32)
-        cdef real[::1] sizes = self.layout["sizes"].copy()
-        cdef Py_ssize_t row, own
-        cdef real size, rest
+        cdef real[::1] distances = np.zeros(voters.handle.work_size // sizeof(real), np.float32)
+        cdef real[::1] templates = self.layout["templates"].flatten(), sizes = self.layout["sizes"].copy()
+        cdef int32_t[::1] models = np.empty(n_models + 1, np.int32)
+        cdef Py_ssize_t i, v, row, start = 0, stop = 0
+        cdef Present present
+        cdef vec squared
         with nogil:
-            for row in range(points.shape[0]):
-                squared_distances(&self.voters, &points[row, 0], &distances[0])
-                own = own_templates[row]
-                size = sizes[own]
-                rest = size - own_weights[row]
-                # Without the row, the mean lies size / rest times as far from it.
-                if rest > LEAST_REST * size:
-                    distances[own] *= (size / rest) * (size / rest)
-                    sizes[own] = rest
-                else:
-                    distances[own] = NO_TEMPLATE
-                    sizes[own] = 0
-                nearest[row] = smallest(&self.voters, &distances[0])
-                template_vote(&self.voters, &distances[0], &sizes[0], &votes[row, 0])
-                sizes[own] = size
+            while start < rows.shape[0]:
+                while stop < rows.shape[0] and units[rows[stop]] == units[rows[start]]:
+                    row = rows[stop]
+                    if own_weights[row]:
+                        take_out(
+                            voters, &points[row, 0], own_templates[row], own_weights[row],
+                            &templates[0], &sizes[0],
+                        )
+                    stop += 1
+                for i in range(start, stop):
+                    row = rows[i]
+                    present = list_present(&absent[row, 0], n_models, &models[0])
+                    squared_distances(voters, &templates[0], &points[row, 0], present, &distances[0])
+                    for v in range(vectors(voters.n_templates)):
+                        squared = load(&distances[v * LANES])
+                        squared = where_less(splat(0), load(&sizes[v * LANES]), squared, splat(NO_TEMPLATE))
+                        store(&distances[v * LANES], squared)
+                    least[row] = smallest(voters, &distances[0])
+                    nearest[row] = 0
+                    while distances[nearest[row]] > least[row]:
+                        nearest[row] += 1
+                    template_vote(voters, &distances[0], &sizes[0], &votes[row, 0])
+                for i in range(start, stop):
+                    if own_weights[rows[i]]:
+                        put_back(voters, own_templates[rows[i]], &templates[0], &sizes[0])
+                start = stop

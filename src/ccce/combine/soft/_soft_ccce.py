@@ -9,32 +9,29 @@ from ccce._utils.checks import check_integer
 from ccce._utils.progress import progress
 from ccce._utils.random_state import new_small_seed
 from ccce.combine._base import ExplainedCombiner
-from ccce.combine._softmax import SoftmaxRegression, pool_sample, ridge_strength, teaching_rows
-from ccce.combine._statistics import LabelledProfiles
+from ccce.combine._pool import answers_per_row, lower_unseen_classes, pool_sample
 from ccce.combine._training import TrainingSet
-from ccce.combine.soft._votes import Space, fit_forest, fit_templates
-from ccce.serving._pool_sources import soft_sources
+from ccce.combine.soft._soft_pool import fit_pool
+from ccce.combine.soft._votes import Space, fit_confusions, fit_forest, fit_templates
 from ccce.serving._record import MAX_TREE_FEATURES, MAX_TREES, Rule, make_rule
 
-# Past this, the votes cost as the square of the classes and earn little.
+# Past this, templates and trees cost as the square of the classes and earn little.
 MAX_VOTED_CLASSES = 64
-# Added to a source's probabilities before the log.
-MODEL_FLOOR, AVERAGE_FLOOR, TEMPLATE_FLOOR, TREE_FLOOR = 0.02, 0.001, 0.02, 0.002
-# With plenty of rows the ridge pulls towards these weights on the logs of the average and the tree vote.
-AVERAGE_PRIOR, TREE_PRIOR = 0.4, 0.75
+# Past so many models × classes², the confusions would be most of a large file.
+MAX_CONFUSION_VALUES = 1 << 23
 
 
 class SoftCCCE(ExplainedCombiner):
-    """The default combiner: a calibrated pool of the models, a vote of templates and a vote of trees.
+    """The default combiner: a calibrated pool of the models and of three votes.
 
     This is ccce's own extension of :class:`CCCE`. Templates still come from the consensus of k-means
-    partitions and the labels, but all nearby ones vote. Small extremely randomised trees, a partition
-    ensemble of another kind, vote too. A ridge-regularised softmax regression then weighs each model, their
-    average and both votes. It learns from votes that leave each training row out, and with few rows it
-    stays near the plain average. Supports equal probabilities.
+    partitions and the labels, but all nearby ones vote. So do small extremely randomised trees, and each
+    model's record of which classes it confuses. A ridge-regularised softmax regression then weighs each
+    model, their average and the votes. Supports equal probabilities.
 
-    A class with no training row keeps the average's probability. Past 64 classes there are no votes. Past
-    100,000 rows the fit uses a stratified sample.
+    The regression learns from votes that leave each training row out, together with its group, its near
+    copies and its neighbours in time. With few independent rows it stays near the plain average. Past 64
+    classes there are no templates or trees. Past 100,000 rows the fit uses a stratified sample.
 
     Parameters
     ----------
@@ -66,6 +63,8 @@ class SoftCCCE(ExplainedCombiner):
     array([1, 0])
     """
 
+    _learns_every_class = True
+
     def __init__(
         self,
         n_templates: int = 64,
@@ -93,41 +92,42 @@ class SoftCCCE(ExplainedCombiner):
         n_models, n_classes = data.n_models, data.n_classes
         if n_classes > MAX_VOTED_CLASSES or n_models * n_classes > MAX_TREE_FEATURES:
             n_templates = n_trees = 0
-        has_votes = bool(n_templates or n_trees)
+        has_confusions = n_models * n_classes**2 <= MAX_CONFUSION_VALUES
+        if data.labels_leak:  # these two would tell the labels from the slightest shifts in an output
+            n_trees, has_confusions = 0, False
         rng = np.random.default_rng(new_small_seed(self.random_state))
-        words_per_class = 5 * n_models + 20 if has_votes else 3 * n_models + 8
+        words_per_class = (6 if n_templates or n_trees else 4) * n_models + 24
         rows = pool_sample(data, words_per_class * n_classes, int(rng.integers(2**31)))
         # Rounding keeps the fit the same when the weights' scale changes their last bit.
         rows = rows._replace(weights=np.maximum(rows.weights.astype(np.float32), 1e-30, dtype=np.float64))
-        prior = (data.class_weights / data.n_rows).astype(np.float32)
+        prior = ((data.class_weights + 0.5) / (data.n_rows + 0.5 * n_classes)).astype(np.float32)
 
-        arrays = _without_votes(n_models, n_classes) | {
-            "prior": np.maximum(prior, 1e-30) * (data.class_rows > 0)
-        }
-        votes = np.zeros((len(rows.labels), 2, n_classes), np.float32)
+        votes: list[NDArray | None] = [None] * (2 + has_confusions)
         self.templates_ = np.empty((0, n_models, n_classes))
-        with progress(self.verbose, "SoftCCCE", 1 + 2 * has_votes) as advance:
-            if has_votes:
-                space = Space.of(rows)
-                arrays["scale"] = space.scale
-                if n_templates:
-                    fitted, self.templates_, votes[:, 0] = fit_templates(
-                        space, prior, n_templates, rng, data.workers
-                    )
-                    arrays |= fitted
-                advance()
-                if n_trees:
-                    fitted, votes[:, 1] = fit_forest(space, n_trees, rng, data.workers)
-                    arrays |= fitted
-                del space
-                advance()
-            arrays |= _fit_pool(data, rows, votes, bool(n_trees))
+        with progress(self.verbose, "SoftCCCE", 3) as advance:
+            space = Space.of(rows.filled(prior), rng, data.workers)
+            arrays = _without_votes(n_models, n_classes)
+            arrays |= {"prior": prior, "scale": space.scale}
+            if n_templates:
+                fitted, self.templates_, votes[0] = fit_templates(
+                    space, prior, n_templates, rng, data.workers
+                )
+                arrays |= fitted
+            advance()
+            if n_trees:
+                fitted, votes[1] = fit_forest(space, n_trees, rng, data.workers)
+                arrays |= fitted
+            if has_confusions:
+                fitted, votes[2] = fit_confusions(space, answers_per_row(data))
+                arrays |= fitted
+            advance()
+            arrays |= fit_pool(data, rows, space, prior, votes)
             advance()
         self.template_sizes_ = np.array(arrays["template_sizes"], np.float64)
         self.template_supports_ = (arrays["template_classes"][:, None] == np.arange(n_classes)).astype(
             np.float64
         )
-        return make_rule("soft", **arrays)
+        return lower_unseen_classes(make_rule("soft", **arrays), data, rows)
 
 
 def _without_votes(n_models: int, n_classes: int) -> dict[str, Any]:
@@ -135,43 +135,7 @@ def _without_votes(n_models: int, n_classes: int) -> dict[str, Any]:
         ("template_classes", "template_sizes", "roots", "features", "thresholds", "jumps"), np.empty(0)
     )
     return arrays | {
-        "scale": np.ones((n_models, n_classes)),
         "templates": np.empty((0, n_models, n_classes)),
         "bandwidth": 1,
         "leaf_shares": np.empty((0, n_classes)),
-    }
-
-
-def _fit_pool(data: TrainingSet, rows: LabelledProfiles, votes: NDArray, has_trees: bool) -> dict[str, Any]:
-    n_models, seen = data.n_models, np.flatnonzero(data.class_rows)
-    n_sources = n_models + 3
-    # A rare class's probabilities are all small, and the floors must not drown them.
-    rarity = min(1, 5 * (np.sort(data.class_weights)[-2] + 1) / data.n_rows)
-    floors = np.array(
-        [MODEL_FLOOR * rarity] * n_models + [AVERAGE_FLOOR * rarity, TEMPLATE_FLOOR, TREE_FLOOR], np.float32
-    )
-    columns = slice(None) if len(seen) == data.n_classes else seen
-
-    def inputs(block: slice) -> tuple[NDArray, NDArray]:
-        sources = soft_sources(rows.profiles[block].astype(np.float32), votes[block])[:, :, columns]
-        terms = np.concatenate([np.log(sources + floors[:, None]), 2 * sources], axis=1)
-        return terms.transpose(0, 2, 1), np.ones((len(terms), 1), np.float32)
-
-    regression = SoftmaxRegression(inputs, np.searchsorted(seen, rows.labels), rows.weights, data.workers)
-    trust = has_trees * teaching_rows(data) / (teaching_rows(data) + 30)
-    centre = np.zeros(2 * n_sources + len(seen))
-    centre[[n_models, n_models + 2]] = 1 + trust * (AVERAGE_PRIOR - 1), trust * TREE_PRIOR
-    by_source = [n_models / 3] * n_models + [1.0] * 3
-    ridge = 1.4 * ridge_strength(data) * np.array(2 * by_source + [1.0] * len(seen))
-    # Where a class has few distinct rows, votes without the row itself point away from it. New rows get no
-    # such votes, so the pool must not learn to invert them.
-    lowest = np.array(2 * ([-np.inf] * (n_models + 1) + [0, 0]) + [-np.inf] * len(seen))
-    parameters = regression.fit(centre, ridge, lowest=lowest, tolerance=1e-6)
-    bias = np.zeros(data.n_classes)
-    bias[seen] = parameters[2 * n_sources :]
-    return {
-        "weights": parameters[:n_sources],
-        "linear_weights": 2 * parameters[n_sources : 2 * n_sources],
-        "floors": floors,
-        "bias": bias,
     }

@@ -1,42 +1,57 @@
-"""Fits SoftCCCE's two voters, and takes their votes on the training rows with each row left out."""
+"""Fits SoftCCCE's voters, and takes their votes on the training rows with each row's unit left out."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from ccce._kernels.combine import forest
-from ccce._kernels.common.distinct_rows import distinct_rows
+from ccce._kernels.combine import confusions, forest
 from ccce._utils.buffers import WIDEST_VECTOR, aligned_zeros, round_up
 from ccce._utils.threads import Workers, row_blocks
 from ccce.cluster import consensus, partition_ensemble
 from ccce.cluster.seeding import GreedyCoreset
 from ccce.combine._sampling import draw, sampling_rates
-from ccce.combine._statistics import LabelledProfiles, sums_by_group, uneven
+from ccce.combine._statistics import (
+    LabelledProfiles,
+    class_counts,
+    sums_by_group,
+    uneven,
+)
+from ccce.combine._statistics import votes as cast_votes
+from ccce.combine.soft._units import find_units
 from ccce.serving._layout import build_voter
 
-N_PARTITIONS = 6
+N_PARTITIONS = 3
 TEMPLATE_ROWS = 8192
 MAX_LEAVES = 1024
-MAX_DEPTH = 16
+MAX_DEPTH = 20
 # A node tries this many times the square root of the features.
 TRIED = 1.5
 PAIRS_PER_TASK = 3
 BLOCK_VALUES = 1 << 18
+# Confusions are smoothed with this many rows for each of their cells, and an accuracy with so many.
+CELL_ROWS, ACCURACY_ROWS = 0.3, 2.0
+# Models are not independent, so their summed evidence is divided by their number to this power.
+TEMPERING = 0.75
 
 
 @dataclass
 class Space:
     """Training rows as points: square roots of the profiles, with quiet columns scaled up."""
 
-    rows: LabelledProfiles
+    rows: LabelledProfiles  # with the gaps filled
     scale: NDArray[np.float32]
     points: NDArray[np.float32]  # padded with zeros to whole vectors
+    mean: NDArray[np.float32]
+    groups: NDArray[np.int32]  # rows that surely share their noise
     units: NDArray[np.int32]  # rows of one unit are left out together
 
     @classmethod
-    def of(cls, rows: LabelledProfiles) -> "Space":
+    def of(cls, rows: LabelledProfiles, rng: np.random.Generator, workers: Workers) -> "Space":
         n_rows, width = rows.flat.shape
         points = aligned_zeros((n_rows, round_up(width, WIDEST_VECTOR)), np.float32)
         np.sqrt(rows.flat, out=points[:, :width], dtype=np.float32)
@@ -48,25 +63,13 @@ class Space:
         scale[:width] = (variances / max(variances.mean(), 1e-12) + 0.1) ** -0.5
         points *= scale
         points += 0  # turns −0 into 0, as their bits are compared
-        return cls(rows, scale[:width].reshape(rows.profiles.shape[1:]), points, _units(points, rows))
+        mean, units = (means * scale[:width]).astype(np.float32), find_units(points, rows, rng, workers)
+        return cls(rows, scale[:width].reshape(rows.profiles.shape[1:]), points, mean, *units)
 
-
-def _units(points: NDArray, rows: LabelledProfiles) -> NDArray[np.int32]:
-    """Copies of a row form one unit, lest they vote for each other.
-
-    A common output is no copied row, and each of its rows is a unit: new rows will have it too. It shows in
-    having several labels, or in being frequent and made of outputs that other profiles share.
-    """
-    (n_rows, n_models, n_classes), labels = rows.profiles.shape, rows.labels
-    first, group = distinct_rows(points.view(np.int32))
-    common = np.bincount(group) >= max(8, n_rows / 200)
-    for model in range(n_models):
-        if common.any():
-            outputs = np.ascontiguousarray(points[first, model * n_classes : (model + 1) * n_classes])
-            output = distinct_rows(outputs.view(np.int32))[1]
-            common &= np.bincount(output)[output] > 1
-    common[group[labels != labels[first][group]]] = True
-    return np.where(common[group], np.arange(n_rows), first[group]).astype(np.int32)
+    def by_unit(self, rows: NDArray | None = None) -> NDArray[np.int32]:
+        """All rows or some, in the order of their units."""
+        order = np.argsort(self.units if rows is None else self.units[rows], kind="stable")
+        return (order if rows is None else rows[order]).astype(np.int32)
 
 
 def fit_templates(
@@ -76,7 +79,9 @@ def fit_templates(
     rows, (n_rows, n_models, n_classes) = space.rows, space.rows.profiles.shape
     rates = sampling_rates(np.bincount(rows.labels), np.bincount(rows.labels, rows.weights), TEMPLATE_ROWS)
     kept, weights = (
-        draw(rows.labels, rows.weights, rates, rng) if n_rows > TEMPLATE_ROWS else (slice(None), rows.weights)
+        draw(rows.labels, rows.weights, rates, rng)
+        if n_rows > TEMPLATE_ROWS
+        else (np.arange(n_rows), rows.weights)
     )
     points, labels = np.ascontiguousarray(space.points[kept, : space.scale.size]), rows.labels[kept]
     groups = _consensus_within_classes(points, labels, weights, n_classes, n_templates, rng, workers)
@@ -97,15 +102,17 @@ def fit_templates(
         "template_sizes": sizes.astype(np.float32),
         "bandwidth": 1.0,
     }
-    template_of_unit = np.zeros(n_rows, np.int32)
-    template_of_unit[space.units[kept]] = groups
-    own_weights = np.bincount(space.units[kept], weights, n_rows).astype(np.float32)
-    columns = space.points, template_of_unit[space.units], own_weights[space.units]
+    own_templates, own_weights = np.zeros(n_rows, np.int32), np.zeros(n_rows, np.float32)
+    own_templates[kept], own_weights[kept] = groups, weights
+    vote = partial(_vote_left_out, space, own_templates, own_weights, workers)
 
     # The bandwidth follows the usual distance to the nearest template, which does not depend on it.
-    nearest = _vote_left_out(arrays | {"prior": prior}, [column[kept] for column in columns], workers)[1]
-    arrays["bandwidth"] = 0.2 * (min(np.median(nearest), 1e6) + 1e-4)
-    return arrays, means(rows.flat[kept]), _vote_left_out(arrays | {"prior": prior}, columns, workers)[0]
+    least = vote(arrays | {"prior": prior}, space.by_unit(kept))[2][kept]
+    arrays["bandwidth"] = 0.2 * (min(np.median(least), 1e6) + 1e-4)
+    votes, nearest, _ = vote(arrays | {"prior": prior}, space.by_unit())
+    counts = class_counts(rows, nearest, len(sizes)) + prior
+    arrays["template_shares"] = counts / counts.sum(axis=1, keepdims=True)
+    return arrays, means(rows.flat[kept]), votes
 
 
 def _consensus_within_classes(
@@ -139,14 +146,39 @@ def _consensus_within_classes(
     return np.unique(labels.astype(np.int64) << 32 | groups, return_inverse=True)[1]
 
 
-def _vote_left_out(arrays: dict[str, Any], columns: Any, workers: Workers) -> tuple[NDArray, NDArray]:
-    voter, (n_rows, width) = build_voter(arrays), columns[0].shape
-    votes, nearest = np.empty((n_rows, len(arrays["prior"]))), np.empty(n_rows, np.float32)
-    workers.map(
-        lambda rows: voter.vote_left_out(*(column[rows] for column in (*columns, votes, nearest))),
-        row_blocks(n_rows, BLOCK_VALUES // width),
+def _vote_left_out(
+    space: Space,
+    own_templates: NDArray,
+    own_weights: NDArray,
+    workers: Workers,
+    arrays: dict[str, Any],
+    by_unit: NDArray,
+) -> tuple[NDArray, NDArray, NDArray]:
+    """For those rows: the vote, the nearest template and its squared distance."""
+    voter, (n_rows, width) = build_voter(arrays), space.points.shape
+    absent = np.empty((n_rows, 0), bool) if space.rows.absent is None else space.rows.absent
+    columns = space.points, absent.view(np.uint8), space.units, own_templates, own_weights
+    found = np.empty((n_rows, len(arrays["prior"]))), np.empty(n_rows, np.int32), np.empty(n_rows, np.float32)
+    units = space.units[by_unit]
+    starts = np.unique(np.searchsorted(units, units[:: max(1, BLOCK_VALUES // width)]))
+    blocks = [by_unit[start:stop] for start, stop in pairwise([*starts, len(units)])]
+    workers.map(lambda rows: voter.vote_left_out(*columns, rows, *found), blocks)
+    return found
+
+
+def fit_confusions(space: Space, n_answers: float) -> tuple[dict[str, Any], NDArray]:
+    """The rule's array and the left-out votes, of naive Bayes on each model's most supported class."""
+    rows, n_classes = space.rows, space.rows.profiles.shape[2]
+    chosen = cast_votes(rows)
+    if rows.absent is not None:
+        chosen[rows.absent] = -1
+    counts = confusions.Confusions(
+        chosen, rows.labels, rows.weights, n_classes, CELL_ROWS * n_classes, ACCURACY_ROWS
     )
-    return votes, nearest
+    tempering = n_answers**-TEMPERING
+    table = np.multiply(counts.log_chances(), tempering, dtype=np.float32)
+    logs = np.multiply(counts.left_out(space.units, space.by_unit()), tempering, dtype=np.float32)
+    return {"confusions": table}, softmax(logs, axis=1)
 
 
 def fit_forest(
@@ -158,7 +190,7 @@ def fit_forest(
     order = np.argsort(rows.labels, kind="stable")
     points, labels, units = space.points[order], rows.labels[order], space.units[order]
     weights = np.maximum(rows.weights[order], 1e-30).astype(np.float32)
-    own_weights = np.bincount(units, weights)[units].astype(np.float32)
+    by_unit, n_units = np.argsort(units, kind="stable"), int(units.max()) + 1
     width = n_models * n_classes
     share_tried = TRIED * np.sqrt(width) / min(width, 64)
     max_leaves = min(MAX_LEAVES, n_rows)
@@ -167,16 +199,17 @@ def fit_forest(
     def grow_pairs(seeds: NDArray) -> tuple[list[tuple[NDArray, NDArray]], NDArray]:
         trees, votes = [], np.zeros((n_rows, n_classes), np.float32)
         for seed in seeds.tolist():
-            side = np.random.default_rng(seed).integers(0, 2, (n_rows,), np.uint8)[units] > 0
-            halves = np.flatnonzero(side), np.flatnonzero(~side)
-            for flip in (0, 1):
+            sides = np.random.default_rng(seed).integers(0, 2, (n_units,), np.uint8)
+            sides[seed % n_units] ^= sides.min() == sides.max()  # few units could all fall on one side
+            side = sides[units] > 0
+            for flip, grows in enumerate((side, ~side)):
                 nodes, shares = (
                     np.empty((2 * max_leaves - 1, 3), np.int32),
                     np.empty((max_leaves, n_classes), np.float32),
                 )
-                members = np.concatenate([halves[flip], halves[1 - flip]], dtype=np.int32)
+                members = np.concatenate([np.flatnonzero(grows), by_unit[~grows[by_unit]]], dtype=np.int32)
                 n_nodes = forest.grow(
-                    points, labels, weights, own_weights, members, len(halves[flip]),
+                    points, labels, weights, units, members, int(grows.sum()),
                     MAX_DEPTH, min_rows, share_tried, seed >> flip, nodes, shares, votes,
                 )  # fmt: skip
                 trees.append((nodes[:n_nodes], shares[: n_nodes // 2 + 1]))

@@ -1,0 +1,6 @@
+from numpy.typing import NDArray
+
+bucket_rows: int
+
+def span(points: NDArray, rows: NDArray, partners: NDArray, lengths: NDArray) -> None: ...
+def join(units: NDArray, links: NDArray, most_rows: int) -> None: ...
