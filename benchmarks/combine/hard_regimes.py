@@ -1,14 +1,23 @@
 """SoftCCCE where learning is hard, as error and log loss relative to the plain average."""
 
 import numpy as np
-from benchmarks.combine.profiles import Split, data_folder, generate_split, held_out, load_sets
+from benchmarks.combine.profiles import (
+    FLOOR,
+    SEEDS,
+    Split,
+    data_folder,
+    generate_split,
+    held_out,
+    load_sets,
+    losses,
+    pair,
+)
 from benchmarks.harness import Table, geometric_mean
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import ccce
-
-SEEDS = range(3)
+from tests.combine.hard_cases import CASES
 
 
 def few_rows(sets, n_rows, seed):
@@ -65,6 +74,14 @@ def rare_positives():
     )
 
 
+def dependent_rows():
+    table = Table("Generated, mean of five seeds", "SoftCCCE", "Plain average", "Ratio")
+    for name, case in CASES.items():
+        results = [[losses(answer, y) for answer in answers] for *answers, y in map(case, range(5))]
+        ours, average = np.mean(results, axis=0)
+        table.row(name, pair(ours - FLOOR), pair(average - FLOOR), pair(ours / average))
+
+
 def main():
     table = Table("Regime", "Error", "Log loss", "Fits with 15% more errors")
     for name, splits in regimes(load_sets(data_folder(__doc__))).items():
@@ -79,6 +96,7 @@ def main():
             name, *(f"{r:.3f}" for r in geometric_mean(ratios, axis=0)), f"{(ratios[:, 0] > 1.15).mean():.0%}"
         )
     rare_positives()
+    dependent_rows()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
+from benchmarks.harness import geometric_mean
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+
+SEEDS = range(3)
+FLOOR = 0.005  # added to errors and log losses, so that near-perfect sets do not dominate a ratio
 
 
 class Split(NamedTuple):
@@ -48,22 +53,53 @@ def data_folder(description):
 
 
 def load_sets(folder):
-    """The real sets, or without a folder a few generated stand-ins."""
+    """The real sets with one label a row, or without a folder a few generated stand-ins."""
     if folder is None:
         print("No --data given: these figures come from generated profiles.")
         shapes = [(300, 6, 2), (2000, 10, 3), (1000, 4, 10), (5000, 6, 7)]
         return {
             f"{n}×{m}×{c}": generate_split(np.arange(n) % c, np.arange(n) % c, m, n) for n, m, c in shapes
         }
-    return {path.stem: Split(**np.load(path)) for path in sorted(folder.glob("*.npz"))}
+    sets = {path.stem: Split(**np.load(path)) for path in sorted(folder.glob("*.npz"))}
+    return {
+        name: split._replace(P_fit=split.P_fit.astype(np.float32), P_test=split.P_test.astype(np.float32))
+        for name, split in sets.items()
+        if split.y_fit.ndim == 1
+    }
+
+
+def source(name):
+    return name.partition(".")[0]
+
+
+def held_out_half(names):
+    """Every second source in sorted order. No constant may be chosen on these sets."""
+    sources = sorted(set(map(source, names)))[1::2]
+    return [name for name in names if source(name) in sources]
 
 
 def losses(probabilities, y):
-    """Error and log loss, each plus 0.005 so that near-perfect sets do not dominate a ratio."""
-    own = np.maximum(probabilities[np.arange(len(y)), y], 1e-7)
-    return np.array([(probabilities.argmax(axis=1) != y).mean(), -np.log(own).mean()]) + 0.005
+    """Error and log loss, each plus FLOOR. A tie for the largest probability earns its expected share."""
+    rows, best = np.arange(len(y)), probabilities == probabilities.max(axis=1, keepdims=True)
+    error = 1 - (best[rows, y] / best.sum(axis=1)).mean()
+    return np.array([error, -np.log(np.maximum(probabilities[rows, y], 1e-7)).mean()]) + FLOOR
 
 
 def held_out(combiner, split):
     combiner.set_params(classes=np.arange(split.P_fit.shape[2]))
+    if np.isnan(split.P_fit).any() or np.isnan(split.P_test).any():
+        combiner.set_params(missing="fallback")
     return losses(combiner.fit(split.P_fit, split.y_fit).predict_proba(split.P_test), split.y_test)
+
+
+def over_seeds(combiner, split):
+    seeded = [name for name in combiner.get_params() if name.endswith("random_state")]
+    fits = [clone(combiner).set_params(**dict.fromkeys(seeded, seed)) for seed in (SEEDS if seeded else [0])]
+    if isinstance(getattr(combiner, "estimator", None), HistGradientBoostingClassifier):
+        fits = fits[:1]  # it draws nothing at these sizes
+    return geometric_mean([held_out(fit, split) for fit in fits], axis=0)
+
+
+def pair(figures):
+    """Error / log loss."""
+    return " / ".join(f"{figure:.3f}" for figure in figures)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,23 @@ def beside_onnx(table, name, split):
         )
         measure = f"batch, {n_threads} thread{'s' * (n_threads > 1)}; extra trees"
         table.row(name, measure, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
+
+
+def wide_rows():
+    """Shapes far from the usual one, each beside a logistic stacker that takes gaps as zeros."""
+    table = Table("One row", "ccce", "ONNX Runtime", "Lead")
+    for n_models, n_present, n_classes in (200, 5, 2), (200, 5, 5), (200, 5, 10), (4, 4, 1000):
+        P, y = generate(5000, n_models, n_classes, y=np.arange(5000) % n_classes)
+        P[np.random.default_rng(0).random(P.shape[:2]).argsort(axis=1) >= n_present] = np.nan
+        missing = "fallback" if n_present < n_models else "error"
+        scorer = ccce.SoftCCCE(random_state=0, missing=missing).fit(P[:4000], y[:4000]).scorer()
+        ours = per_call(scorer.predict_proba_one, [(row,) for row in P[4000:]])
+        P = np.nan_to_num(P)
+        with warnings.catch_warnings(action="ignore"):  # its speed does not depend on its convergence
+            run = onnx_runner(LogisticRegression(max_iter=2).fit(flat(P[:4000]), y[:4000]), P, 1)
+        theirs = per_call(run, [(["probabilities"], {"X": row.reshape(1, -1)}) for row in P[4000:]])
+        name = f"{n_present} of {n_models} models, {n_classes:,} classes"
+        table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
 
 
 ONE_LINERS = {
@@ -131,6 +149,7 @@ def main():
     table = Table("Fitted on", "Measure; peer", "ccce, a row", "ONNX Runtime", "Lead")
     for name, split in sets.items():
         beside_onnx(table, name, split)
+    wide_rows()
     beside_numpy()
     start_up_and_steady_state()
 
