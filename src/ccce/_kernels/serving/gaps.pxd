@@ -29,9 +29,12 @@ cdef inline bint clip(double* values, Py_ssize_t count, double rounding) noexcep
 
 
 cdef inline Present find_present(
-    double* profile, Py_ssize_t n_models, Py_ssize_t n_classes, int32_t* models
+    double* profile, Py_ssize_t n_models, Py_ssize_t n_classes, double rounding, int32_t* models
 ) noexcept nogil:
-    """A model with any NaN is absent. Afterwards, its first value says so."""
+    """Clips the models that answered; the count is -1 if that was not enough.
+
+    A model with any NaN is absent. Afterwards, its first value says so.
+    """
     cdef Py_ssize_t model, place, j, n_candidates = 0, count = 0
     cdef double total
     for model in range(n_models):
@@ -39,6 +42,8 @@ cdef inline Present find_present(
         n_candidates += not isnan(profile[model * n_classes])
     for place in range(n_candidates):
         model, total = models[place], 0
+        if not clip(profile + model * n_classes, n_classes, rounding):
+            return Present(models, -1)
         for j in range(1, n_classes):
             total += profile[model * n_classes + j]
         if isnan(total):

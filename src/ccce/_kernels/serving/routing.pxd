@@ -8,7 +8,7 @@ from ccce._kernels.common.arena cimport CACHE_LINE, allocate
 from ccce._kernels.common.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmin
 from ccce._kernels.common.sizes cimport round_up
 from ccce._kernels.common.vector_math cimport argmax, largest, total, vectors, vexp
-from ccce._kernels.serving.gaps cimport adapt, clip, drop_models, find_present, lacks_all
+from ccce._kernels.serving.gaps cimport adapt, drop_models, find_present, lacks_all
 from ccce._kernels.serving.handle cimport (
     ABSENT_MODEL, LABELS, MODEL_OUTPUTS, OK, OUT_OF_RANGE, PROFILES, SCORES, SUPPORTS, Handle, Job, Output,
 )
@@ -114,14 +114,14 @@ cdef inline bint all_in_range(
     const double* values, Py_ssize_t count, const char* upcoming, bint single
 ) noexcept nogil:
     """Whether the values, and any others in their last vector, lie in [0, 1]. Prefetches the next group."""
-    cdef unsigned inside = (1 << LANES) - 1
     cdef Py_ssize_t v
     cdef vec x, below_zero = splat(-5e-324), above_one = splat(1 + DBL_EPSILON)  # the next doubles
     for v in range(vectors(count)):
         prefetch(upcoming + v * LANES * (4 if single else 8))
         x = load(values + v * LANES)
-        inside &= less_bits(below_zero, x) & less_bits(x, above_one)
-    return inside == (1 << LANES) - 1
+        if less_bits(below_zero, x) & less_bits(x, above_one) != (1 << LANES) - 1:
+            return False
+    return True
 
 
 cdef inline int route(
@@ -132,9 +132,9 @@ cdef inline int route(
     cdef int32_t* models = <int32_t*>(spare + n_models)
     cdef const Rule* rule = model.rules
     cdef Rule adapted
-    if not clip(profile, n_models * n_classes, model.rounding):
+    cdef Present present = find_present(profile, n_models, n_classes, model.rounding, models)
+    if present.count < 0:
         return OUT_OF_RANGE
-    cdef Present present = find_present(profile, n_models, n_classes, models)
     if present.count == 0 and model.class_shares != NULL:
         write(rule, model.class_shares, row, 1, job)
         return OK
@@ -142,7 +142,7 @@ cdef inline int route(
         if lacks_all(profile, model.rules + k):
             rule = model.rules + k
             drop_models(profile, rule)
-            present = find_present(profile, rule.n_models, n_classes, models)
+            present = find_present(profile, rule.n_models, n_classes, 0, models)
             break
     if present.models != NULL:
         if model.class_shares == NULL:

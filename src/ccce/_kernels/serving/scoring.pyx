@@ -250,7 +250,7 @@ cdef class Engine:
         with nogil:
             for row in range(profiles.shape[0]):
                 memcpy(&profile[0], &profiles[row, 0, 0], width * sizeof(double))
-                group.present = find_present(&profile[0], rule.n_models, rule.n_classes, &models[0])
+                group.present = find_present(&profile[0], rule.n_models, rule.n_classes, 0, &models[0])
                 if is_soft:
                     gather_evidence(rule, group.profiles, group.present, group.work)
                 else:

@@ -28,7 +28,7 @@ from ccce.serving._layout import build_voter
 N_PARTITIONS = 3
 TEMPLATE_ROWS = 8192
 MAX_LEAVES = 1024
-MAX_DEPTH = 20
+MAX_DEPTH = 16
 # A node tries this many times the square root of the features.
 TRIED = 1.5
 PAIRS_PER_TASK = 3
