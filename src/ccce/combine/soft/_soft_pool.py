@@ -65,9 +65,11 @@ def fit_pool(
         return terms.transpose(0, 2, 1), np.hstack([biases.features(block), centred])
 
     centre = np.zeros(2 * n_sources)
-    reliance = (votes[1] is not None) * n_teaching / (n_teaching + HALF_TRUSTED_ROWS)
+    # Dependent rows count against the votes twice: fewer teach the pool, and the voters fit their noise.
+    reliance = (votes[1] is not None) * n_teaching / (n_teaching + HALF_TRUSTED_ROWS * rows_for_one)
     centre[[n_models, n_models + 2]] = 1 + reliance * (AVERAGE_PRIOR - 1), reliance * TREE_PRIOR
-    by_source = [MODEL_RIDGE * answers_per_row(data)] * n_models + [AVERAGE_RIDGE] + [VOTE_RIDGE] * len(votes)
+    by_source = [MODEL_RIDGE * answers_per_row(data)] * n_models + [AVERAGE_RIDGE]
+    by_source += [VOTE_RIDGE * rows_for_one] * len(votes)
     brier = np.einsum("n,nc,nc", rows.weights, errors, errors) / rows.weights.sum()
     matrix_ridge = np.float32((LEAST_MATRIX_RIDGE + MATRIX_RIDGE * brier) * ridge / (5 * RIDGE))
     by_class = np.hstack([biases.ridge, np.full((len(biases.classes), width), matrix_ridge)])
