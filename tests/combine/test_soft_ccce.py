@@ -98,10 +98,10 @@ def test_a_tree_counts_all_rows_and_leaves_each_held_out_unit_out(variant, width
     )
     own = np.eye(3)[y] * weights[:, None]
     counts = np.eye(n_nodes // 2 + 1)[leaves].T @ own
-    assert_allclose(shares[: len(counts)], counts / (counts.sum(axis=1, keepdims=True) + 1), atol=1e-6)
+    assert_allclose(shares[: len(counts)], oracles.normalise(counts), atol=1e-6)
     together = (units[:, None] == units) & (leaves[:, None] == leaves) & (rows >= 150)
     others = counts[leaves] - together @ own
-    assert_allclose(votes[150:], (others / (others.sum(axis=1, keepdims=True) + 1))[150:], atol=1e-5)
+    assert_allclose(votes[150:], oracles.normalise(others)[150:], atol=1e-5)
     assert_array_equal(votes[:150], 0)
     assert (features[0], n_nodes) == (width // 2, 5)  # the Gini gain finds the one feature that tells
 

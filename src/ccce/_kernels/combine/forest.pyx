@@ -145,10 +145,7 @@ cdef inline void close_leaf(
     const Growth* growth, const int32_t* rows, const Span* span, const int32_t* units, double* counts,
     real* shares, real* votes,
 ) noexcept nogil:
-    """Takes the class shares of all its rows, and votes for each held-out unit with that unit taken out.
-
-    The shares are of one row more than there are, so that a small leaf has less of a say.
-    """
+    """Takes the class shares of all its rows, and votes for each held-out unit with that unit taken out."""
     cdef Py_ssize_t half, i, j, n_classes = growth.n_classes
     cdef Py_ssize_t start = span.first[1], stop = start, end = start + span.count[1]
     cdef double* others = counts + n_classes
@@ -160,7 +157,7 @@ cdef inline void close_leaf(
             counts[growth.labels[rows[i]]] += growth.weights[rows[i]]
             size += growth.weights[rows[i]]
     for j in range(n_classes):
-        shares[j] = <real>(counts[j] / (size + 1))
+        shares[j] = <real>(counts[j] / max(size, LEAST_SIZE))
         others[j] = counts[j]
     while start < end:
         rest = size
@@ -168,7 +165,7 @@ cdef inline void close_leaf(
             others[growth.labels[rows[stop]]] -= growth.weights[rows[stop]]
             rest -= growth.weights[rows[stop]]
             stop += 1
-        scale = 1 / (max(rest, 0.0) + 1)
+        scale = 1 / max(rest, LEAST_SIZE)
         for i in range(start, stop):
             for j in range(n_classes):
                 votes[rows[i] * n_classes + j] += <real>(scale * max(others[j], 0.0))
