@@ -209,6 +209,7 @@ def test_explanations_show_the_nearest_templates(variant, name):
     assert_array_equal(why.templates, distances.argsort(axis=1)[:, :2])
     assert_allclose(why.distances, np.sort(distances, axis=1)[:, :2], atol=1e-12)
     assert_allclose(why.template_supports, combiner.template_supports_[why.templates])
+    assert name == "ccce" or "%" not in repr(why)  # a class's own template is not that class's odds
     assert combiner.explain(P[:0]).distances.shape == (0, 3)
 
 

@@ -74,11 +74,13 @@ class Explanation:
                 lines.append(f"    {odds[best] - odds[second]:+7.3f}  {source}")
         if self.templates is not None and self.distances is not None and self.template_supports is not None:
             nearest = zip(self.templates[row], self.distances[row], self.template_supports[row], strict=True)
-            lines += [
-                f"  template {index} at {distance:.3f}: {shares.max():.0%} {labels[shares.argmax()]!r}"
-                for index, distance, shares in nearest
-                if index >= 0
-            ]
+            for index, distance, shares in nearest:
+                # A template of one class's rows says nothing of how pure its surroundings are.
+                purity = "made of class" if shares.max() == 1 else f"{shares.max():.0%}"
+                if index >= 0:
+                    lines.append(
+                        f"  template {index} at {distance:.3f}: {purity} {labels[shares.argmax()]!r}"
+                    )
         return lines
 
 
