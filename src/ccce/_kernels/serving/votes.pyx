@@ -343,7 +343,7 @@ cdef class Voter:
                     stop += 1
                 for i in range(start, stop):
                     row = rows[i]
-                    present = list_present(&absent[row, 0], n_models, &models[0])
+                    present = list_present(&absent[row, 0] if n_models else NULL, n_models, &models[0])
                     squared_distances(voters, &templates[0], &points[row, 0], present, &distances[0])
                     for v in range(vectors(voters.n_templates)):
                         squared = load(&distances[v * LANES])
