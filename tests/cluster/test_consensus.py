@@ -185,3 +185,9 @@ def test_a_list_of_partitions_is_not_taken_for_a_few_rows(hold):
     with pytest.raises(ValueError, match="column_stack"):
         consensus([hold(column) for column in table.T])
     assert_array_equal(consensus([hold(row) for row in table]), consensus(table))
+
+
+def test_stragglers_do_not_hide_cassinis_three_clusters():
+    X, y = ccce.datasets.make_cassini(random_state=0)
+    fits = [ccce.ConsensusClustering(random_state=seed).fit(X) for seed in range(10)]
+    assert sum(fit.n_clusters_ == 3 and ccce.metrics.misclassified(y, fit.labels_) == 0 for fit in fits) >= 8

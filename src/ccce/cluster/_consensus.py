@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 
 from ccce._inputs.containers import unwrap
 from ccce._kernels.cluster import linkage as kernel
@@ -134,6 +135,24 @@ def _merges_before_longest_life(heights: NDArray[np.float64]) -> int:
     return int(np.argmax(lifetimes >= lifetimes.max() - _TIE))
 
 
+def _longest_life_of_large_clusters(
+    pairs: NDArray[np.int32], heights: NDArray[np.float64], masses: NDArray[np.float64], least_mass: float
+) -> int | None:
+    """The merges before its end, where only one of two clusters of `least_mass` ends a level, if any does."""
+    groups, group_masses, large = DisjointSet(range(len(masses))), masses.tolist(), []
+    for place, pair in enumerate(pairs.tolist()):
+        sides = [group_masses[groups[each]] for each in pair]
+        groups.merge(*pair)
+        group_masses[groups[pair[0]]] = sum(sides)
+        if min(sides) >= least_mass:
+            large.append(place)
+    if not large:
+        return None
+    # The first level begins with the last merge that builds its clusters.
+    births = [heights[large[0] - 1] if large[0] else 0, *heights[large[:-1]]]
+    return large[int((heights[large] - births).argmax())]
+
+
 def _cut(
     labels: NDArray[np.int32],
     label_weights: NDArray[np.float64],
@@ -150,10 +169,18 @@ def _cut(
     )
     found = kernel.components(pairs[:n_merges], len(labels))
     if linkage == "auto":
-        sizes = np.bincount(found, masses)
         # Single linkage fails in one way: it chains clusters together and cuts off stragglers instead.
-        if sizes.min() < _STRAGGLER * sizes.mean():
+        least_mass = _STRAGGLER * masses.sum() / (found.max() + 1)
+        if np.bincount(found, masses).min() >= least_mass:
+            return found
+        end = None if n_clusters else _longest_life_of_large_clusters(pairs, heights, masses, least_mass)
+        if end is None:
             return _cut(labels, label_weights, masses, n_clusters, "average", workers)
+        found = kernel.components(pairs[:end], len(labels))
+        large = (np.bincount(found, masses) >= least_mass)[found]
+        if not large.all():
+            found = np.unique(found[large], return_inverse=True)[1].astype(np.int32)
+            return _join_weightless(labels, label_weights, masses * large, found, workers)
     return found
 
 
@@ -241,7 +268,9 @@ def consensus(
         Cut at this many clusters, or at one per signature if there are fewer. None cuts by lifetime.
     linkage : {"average", "single", "auto"}, default="average"
         Single linkage follows long thin shapes, but chains overlapping clusters together. "auto" takes it
-        unless one of its clusters is below a fifth of their mean size, and average linkage otherwise.
+        unless one of its clusters is a straggler, below a fifth of their mean size, and average linkage
+        otherwise. Without `n_clusters` it first tries a cut where stragglers end no level's life, and join
+        their closest cluster.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Rows of weight 0 shape nothing, and join their closest cluster.
     n_jobs : int, default=None
