@@ -6,6 +6,7 @@ from cluster import oracles
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from ccce import _kernels
 from ccce._kernels.cluster import measures, nearest
@@ -61,6 +62,42 @@ def test_labels_are_exact_where_packing_is_not(variant, dtype, n_features, kind,
         X = centres[rng.integers(40, size=400)] + rng.standard_normal((400, n_features))
     X, centres = X.astype(dtype), centres.astype(dtype)
     assert_array_equal(nearest_labels(X, centres), oracles.nearest(X, centres))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_centres", "n_features"), [(301, 129), (150, 390)])
+@pytest.mark.parametrize(
+    "kind",
+    ["round", "flat", "flat, then round", "bisectors", "spiky", "signs", "far islands", "ties", "huge"],
+)
+def test_labels_are_exact_behind_each_screen(variant, dtype, n_centres, n_features, kind, rng):
+    """A few axes bound flat data and bytes bound round data, and each gives way where it fails."""
+    points = oracles.blobs(n_centres + 2100, n_features, 100)
+    if kind.startswith("flat"):
+        flat = points[:, :5] @ rng.standard_normal((5, n_features)) + points / 100
+        points = flat if kind == "flat" else np.r_[flat[:-1100], points[-1100:]]
+    elif kind == "spiky":
+        points **= 5
+    elif kind == "signs":  # every part is as long as a sum allows
+        points = np.sign(points)
+    elif kind == "far islands":
+        points[::2] += 1e5
+    elif kind == "huge":
+        points[-600] *= 1e30
+    centres, X = points[:n_centres], points[n_centres:]
+    if kind == "ties":
+        centres[1::2] = centres[: n_centres // 2]
+    elif kind == "bisectors":
+        ends = centres[rng.integers(n_centres, size=(2, len(X)))]
+        X = ends.mean(axis=0) + 10.0 ** rng.uniform(-7, -2, (len(X), 1)) * (ends[0] - ends[1])
+    X, centres, labels = X.astype(dtype), centres.astype(dtype), np.empty(len(X), np.int32)
+    assert nearest.label(X, centres, labels)
+    squared = cdist(X, centres, "sqeuclidean")
+    assert_allclose(squared[np.arange(len(X)), labels], squared.min(axis=1), rtol=1e-13)
+    if kind in ("ties", "signs"):
+        assert_array_equal(labels, squared.argmin(axis=1))
+    X[1500, 7] = np.nan
+    assert not nearest.label(X, centres, labels)
 
 
 @pytest.mark.parametrize("precision", ["f32", "f64"])

@@ -4,8 +4,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from ccce._kernels.cluster.distances cimport NARROW_FEATURES, squared_distance
-from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres
+from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres, set_quantised
 from ccce._kernels.cluster.packing cimport fit_scaling
+from ccce._kernels.cluster.screening cimport AXES, BYTES, Screen, lay_out_screen, may_screen, screen_rows
 from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, lay_out_tiles, search_tile
 from ccce._kernels.common.arena cimport CACHE_LINE
 from ccce._kernels.common.simd cimport real
@@ -22,7 +23,28 @@ cdef enum:
 cdef size_t work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
     cdef PackedCentres packed
     cdef TileSearch search
-    return lay_out_tiles(&packed, &search, 0, n_centres, n_features) + CACHE_LINE
+    cdef Screen screen
+    cdef size_t size = lay_out_tiles(&packed, &search, 0, n_centres, n_features)
+    if may_screen(n_centres, n_features):
+        lay_out_screen(&screen, &size, n_centres, n_features)
+    return size + CACHE_LINE
+
+
+cdef Py_ssize_t label_by_screens(
+    const real* rows, Py_ssize_t n_rows, const real* centres, Py_ssize_t k, Py_ssize_t d, int32_t* labels,
+    void* work,
+) noexcept nogil:
+    """Returns how many rows, from the first on, have got their label."""
+    cdef PackedCentres packed
+    cdef TileSearch search
+    cdef Screen screen
+    cdef size_t arena = lay_out_tiles(&packed, &search, <size_t>work, k, d)
+    lay_out_screen(&screen, &arena, k, d)
+    fit_scaling(&packed.scaling, centres, k)
+    set_quantised(&packed, False)
+    packed.exact = centres
+    cdef Py_ssize_t done = screen_rows(&screen, AXES, &packed, &search, rows, n_rows, labels)
+    return done + screen_rows(&screen, BYTES, &packed, &search, rows + done * d, n_rows - done, labels + done)
 
 
 cdef void open_search(
@@ -85,7 +107,10 @@ cdef int nearest_centres(
     else:
         if not all_finite(centres, n_centres * d):
             return 1
-        open_search(&packed, &search, work, centres, n_centres, d)
+        if may_screen(n_centres, d):
+            start = label_by_screens(rows, n_rows, centres, n_centres, d, labels, work)
+        if start < n_rows:
+            open_search(&packed, &search, work, centres, n_centres, d)
         while start < n_rows:
             count = search_next(&packed, &search, rows + start * d, n_rows - start)
             if not count:

@@ -17,7 +17,7 @@ from ccce._kernels.common.lanes cimport (
     pairs_round, pairs_total, pairs_zero,
 )
 from ccce._kernels.common.simd cimport real
-from ccce._kernels.common.sizes cimport round_up
+from ccce._kernels.common.sizes cimport WIDEST_VECTOR, round_up
 
 
 cdef enum:
@@ -116,6 +116,17 @@ cdef inline void pack_tile(
                 ))
 
 
+cdef inline void add_pairs(
+    const PackedCentres* packed, const float* values, const float* centres, Py_ssize_t n_centres, ivec* dots
+) noexcept nogil:
+    cdef Py_ssize_t f, u, v, stride = packed.stride
+    for f in range(packed.width):
+        for u in range(n_centres):
+            for v in range(TILE_VECTORS):
+                dots[u * TILE_VECTORS + v] += pairs_dot(fload(values + v * FLANES), centres + u * stride + f)
+        values += TILE_ROWS
+
+
 cdef inline void tile_scores(
     const PackedCentres* packed, const float* tile, Py_ssize_t first, fvec* scores
 ) noexcept nogil:
@@ -128,13 +139,14 @@ cdef inline void tile_scores(
     if packed.quantised:
         for u in range(STEP_SCORES):
             dots[u] = pairs_zero()
-        for f in range(packed.width):
-            for u in range(STEP_CENTRES):
-                for v in range(TILE_VECTORS):
-                    dots[u * TILE_VECTORS + v] += pairs_dot(
-                        fload(values + v * FLANES), centres + u * stride + f
-                    )
-            values += TILE_ROWS
+        # An integer product needs a register of its own, and 16 of them do not hold that and a whole step.
+        if <int>FLANES < <int>WIDEST_VECTOR:
+            add_pairs(packed, values, centres, STEP_CENTRES // 2, dots)
+            centres += STEP_CENTRES // 2 * stride
+            add_pairs(packed, values, centres, STEP_CENTRES // 2, dots + STEP_SCORES // 2)
+        else:
+            add_pairs(packed, values, centres, STEP_CENTRES, dots)
+        values += packed.width * TILE_ROWS
         for u in range(STEP_CENTRES):
             for v in range(TILE_VECTORS):
                 scores[u * TILE_VECTORS + v] = fsplat(packed.half_norms[first + u]) - (

@@ -62,6 +62,26 @@ typedef int ccce_int_lanes;
 #define pairs_total(total) f32_splat((float)(total))
 #endif
 
+/* Or four bytes, unsigned in `a` and signed at `b`, whose products go into two sums that wrap at 16 bits. */
+#if defined(CCCE_X86) && CCCE_VECTOR_BYTES > 16
+#define CCCE_HAS_BYTES 1
+CCCE_INLINE ccce_int_lanes bytes_start(const float *b) {
+    int32_t word;
+    memcpy(&word, b, sizeof word);
+    return (ccce_int_lanes)CCCE_INTS(set1_epi32)(word);
+}
+CCCE_INLINE ccce_int_lanes bytes_add(ccce_int_lanes sums, f32_vec a, const float *b) {
+    ccce_ints products = CCCE_INTS(maddubs_epi16)((ccce_ints)a, (ccce_ints)bytes_start(b));
+    return (ccce_int_lanes)CCCE_INTS(add_epi16)((ccce_ints)sums, products);
+}
+#define bytes_total(sums) ((ccce_int_lanes)CCCE_INTS(madd_epi16)((ccce_ints)(sums), CCCE_INTS(set1_epi16)(1)))
+#else
+#define CCCE_HAS_BYTES 0
+#define bytes_start(b) pairs_zero()
+#define bytes_add(sums, a, b) ((void)(a), (void)(b), (sums))
+#define bytes_total(sums) (sums)
+#endif
+
 /* narrow: the first `count` of f32_lanes values as floats (x - origin) * scale. `origin` is zero-padded.
  * widen: the first `count` of f64_lanes values as doubles. */
 CCCE_INLINE f32_vec f32_narrow(const float *x, const float *origin, float scale, ptrdiff_t count) {

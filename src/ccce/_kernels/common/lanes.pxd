@@ -31,6 +31,12 @@ cdef extern from "common/lanes.h" nogil:
     ivec pairs_dot(fvec a, const float* b)  # each lane's pair with the one at b
     fvec pairs_total(ivec total)
 
+    enum:
+        HAS_BYTES "CCCE_HAS_BYTES"
+    ivec bytes_start(const float* b)
+    ivec bytes_add(ivec sums, fvec a, const float* b)
+    ivec bytes_total(ivec sums)  # as `pairs_total` takes it
+
     dvec dsplat "f64_splat"(double x)
     dvec dload "f64_load"(const double* source)
     void dstore "f64_store"(double* target, dvec x)
