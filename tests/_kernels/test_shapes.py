@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from combine.examples import make, profiles
+from scipy import sparse
 
 from ccce import _kernels
 from ccce._inputs.reading import Reading, build_converter
@@ -12,12 +13,16 @@ from ccce._kernels.cluster import (
     kmeans_plus_plus,
     linkage,
     lloyd,
+    local_search,
+    means,
     measures,
     nearest,
     seed_distances,
+    sparse_search,
 )
 from ccce._kernels.combine import bag_loss, confusions, forest, softmax_loss, statistics
 from ccce._kernels.common.distinct_rows import distinct_rows
+from ccce.cluster._moves import TRANSFER
 from ccce.serving._record import METHODS
 
 N, D, K = 8, 3, 2
@@ -32,7 +37,30 @@ def calls():
     scorer = make("soft-ccce").fit(*profiles()).scorer()
     voter = scorer._engine.layouts[0]["voter"]
     neighbours = _kernels.compiled("neighbours", "f32", _kernels.variant)
+    held, found, to_all = sparse.csr_array(X), np.empty(N, TRANSFER), np.array([[0, 1]] * K, np.int32)
     return {
+        "local search": (
+            local_search.search,
+            [centres, X, w, w, rows, labels, f32(K), to_all, 1, found],
+            [(4, 0), (7, 1)],
+        ),
+        "nearest_in_runs": (local_search.nearest_in_runs, [X, centres, 1], [(0, 0), (1, 0)]),
+        "sort_by_label": (means.sort_by_label, [labels, K], [(0, 0)]),
+        "move_centres": (
+            means.move_centres,
+            [centres, X, w, w, rows, np.array([0, 4, N]), rows[:K], np.ones((K, 3)), True],
+            [(6, 0)],
+        ),
+        "lengths": (means.lengths, [X, 0, w], [(0, 1), (2, 0)]),
+        "scale_rows": (means.scale_rows, [X, w, X], []),
+        "transpose": (sparse_search.transpose, [centres, 0, f32(D, 16)], [(0, 0), (2, 0)]),
+        "sparse distances": (sparse_search.distances, [centres, w[:K], held, w, rows, labels, w], []),
+        "sparse label": (sparse_search.label, [centres, w[:K], f32(D, 16), held, w, 0, i32(N)], [(6, 0)]),
+        "sparse search": (
+            sparse_search.search,
+            [centres, w[:K], f32(D, 16), held, w, w, 0, labels, f32(K), found],
+            [],
+        ),
         "moments": (measures.moments, [X, w, X[0]], []),
         "errors": (measures.errors, [X, w, centres, labels, w], []),
         "cluster_sums": (measures.cluster_sums, [X, w, labels, K], [(0, 1)]),
@@ -92,6 +120,8 @@ def test_an_array_that_is_one_short_or_points_outside_is_refused(variant, name):
 
     call()
     for position, array in enumerate(arguments):
+        if sparse.issparse(array):
+            continue
         for axis in range(np.ndim(array)):
             if (position, axis) not in free_axes:
                 with pytest.raises(ValueError, match="disagree"):

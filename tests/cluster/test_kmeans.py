@@ -8,7 +8,6 @@ import sklearn.cluster
 from cluster import oracles
 from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -22,9 +21,10 @@ from ccce.metrics import centroid_index
 
 @pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 @parametrize_with_checks(
-    [KMeans(3), ConsensusClustering(3, n_partitions=10)],
+    [KMeans(3), KMeans(3, metric="cosine"), ConsensusClustering(3, n_partitions=10)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "A random start. test_lloyd.py uses a fixed one."
+        f"check_sample_weight_equivalence_on_{kind}_data": "A random start. test_lloyd.py uses a fixed one."
+        for kind in ("dense", "sparse")
     },
 )
 def test_estimator_checks(estimator, check):
@@ -186,7 +186,6 @@ def test_as_many_clusters_as_rows():
         ([0, 1, 2], None, "2D array"),
         (np.zeros((3, 2, 2)), None, "dim 3"),
         (np.zeros((3, 0)), None, "0 feature"),
-        (sparse.eye_array(3, format="csr"), None, "[Ss]parse"),
         (np.eye(3), [1, -1, 1], "negative"),
         (np.eye(3), [1, np.nan, 1], "NaN"),
         (np.eye(3), [0, 0, 0], "all zero"),
@@ -213,6 +212,7 @@ def test_bad_input_is_named(estimator, X, weights, message):
         {"tol": -1},
         {"algorithm": "full"},
         {"refine": "yes"},
+        {"metric": "manhattan"},
         {"n_jobs": 0},
     ],
     ids=str,

@@ -57,14 +57,15 @@ def long_jobs():
     noise = rng.standard_normal((200_000, 32), np.float32)
     partitions = rng.integers(20, size=(150_000, 8))
     sphere = noise[:80_000] / np.linalg.norm(noise[:80_000], axis=1, keepdims=True)
-    wide = np.tile(noise, 4)
+    wide, fitted = np.tile(noise, 4), ccce.KMeans()
+    fitted.cluster_centers_ = wide[:65_536]
     return {
         "Lloyd": lambda n_jobs: ccce.KMeans(20_000, init=noise[:20_000], n_jobs=n_jobs).fit(noise),
-        "default": lambda n_jobs: ccce.KMeans(3000, n_jobs=n_jobs).fit(noise),
+        "default": lambda n_jobs: ccce.KMeans(30_000, n_jobs=n_jobs).fit(noise),
         "greedy": lambda n_jobs: ccce.KMeansPlusPlus(n_jobs=n_jobs)(noise, 20_000),
         "chains": lambda n_jobs: ccce.KMC2(n_jobs=n_jobs)(noise, 100_000),
         "pair": lambda n_jobs: [ccce.farthest_pair(sphere, n_jobs=n_jobs) for _ in range(50)],
-        "predict": lambda n_jobs: nearest_labels(wide, wide[:65_536], n_jobs),
+        "predict": lambda n_jobs: fitted.set_params(n_jobs=n_jobs).predict(wide),
         "consensus": lambda n_jobs: ccce.consensus(partitions, n_jobs=n_jobs),
         "ensemble": lambda n_jobs: ccce.ConsensusClustering(n_partitions=5000, n_jobs=n_jobs).fit(
             noise[:9000]

@@ -8,7 +8,7 @@ from cluster import oracles
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.base import clone
 
 import ccce
@@ -16,7 +16,7 @@ from ccce._kernels.cluster import chains
 from ccce._utils.threads import Workers
 from ccce.cluster._points import Points
 from ccce.cluster.seeding._coreset import draw_coreset
-from ccce.cluster.seeding._seed_set import Seeds
+from ccce.cluster.seeding._seed_set import start_seeds
 
 SEEDERS = [
     ccce.RandomRows(),
@@ -95,8 +95,6 @@ def test_bad_values_are_named(seeder, n_clusters, value, message):
 
 @every_seeder
 def test_bad_arguments_are_named(seeder):
-    with pytest.raises(TypeError, match="Sparse"):
-        seeder(sparse.eye_array(5, format="csr"), 2)
     with pytest.raises(ValueError, match="n_samples=2 should be >= n_clusters=3"):
         seeder([[0], [1]], 3)
     with pytest.raises(ValueError, match="negative"):
@@ -188,7 +186,7 @@ def test_both_readings_of_the_proposal(reading, rng):
 def test_closest_distances_equal_the_oracle(variant, n_rows, n_features, dtype, far_apart):
     X = oracles.blobs(3 * n_rows, n_features, 4, dtype)
     X[::3] += 50_000 * far_apart
-    seeds = Seeds(Points(X, None, Workers(1)), n_rows + 2, [0, 1], np.random.default_rng(0))
+    seeds = start_seeds(Points(X, None, Workers(1)), n_rows + 2, [0, 1], np.random.default_rng(0))
     seeds.grow_plainly()
     assert_allclose(seeds.closest(), oracles.squared_distances(X, X[seeds.chosen]).min(axis=1), rtol=1e-12)
 
@@ -202,8 +200,8 @@ def test_many_trials_find_the_best_seeds(variant, offset, n_features, spare_byte
     distinct = oracles.blobs(20, n_features, 3)
     distinct[::2] += offset
     X, weights = np.tile(distinct, (n_rows // 20, 1)), rng.uniform(0.1, 1, n_rows)
-    seeds = Seeds(Points(X, weights, Workers(1)), 6, [0, 1], rng)
-    seeds.grow_greedily(800, rng)
+    seeds = start_seeds(Points(X, weights, Workers(1)), 6, [0, 1], rng)
+    seeds.grow_greedily(800)
     distances = oracles.squared_distances(distinct, X)
     for step in range(2, 6):
         costs = np.minimum(distances, distances[seeds.chosen[:step] % 20].min(axis=0)) @ weights

@@ -1,7 +1,6 @@
 """The KMeans estimator."""
 
 import warnings
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,29 +14,38 @@ from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
 from ccce._utils.chunks import is_dask
 from ccce._utils.estimators import RequestsWeights, fresh_fit
-from ccce._utils.progress import progress_or_none
 from ccce._utils.random_state import new_seed
 from ccce._utils.threads import Workers
-from ccce.cluster._assign import all_distances, nearest_labels, tally
+from ccce.cluster._assign import all_distances, inertia, nearest_labels, zero_rows_error
 from ccce.cluster._chunked import ChunkedPoints, needs_chunks
-from ccce.cluster._lloyd import Solution, run_lloyd
-from ccce.cluster._points import Matrix, Points, scaled_weights
-from ccce.cluster._refine import refine
-from ccce.cluster._start import starting_centres
-from ccce.cluster._validation import MOST_CLUSTERS, check_centres, check_enough_rows, check_features
+from ccce.cluster._points import RIGHT_ANGLE, Matrix, Points, scaled_weights
+from ccce.cluster._solver import Solver
+from ccce.cluster._start import as_directions
+from ccce.cluster._validation import (
+    MOST_CLUSTERS,
+    as_kernel_rows,
+    check_centres,
+    check_enough_rows,
+    check_features,
+    check_some_direction,
+)
 from ccce.cluster.seeding import Seeder
 
 
 class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """k-means clustering: minimises Σ w·‖x − nearest centre‖².
 
-    It takes the parameters of scikit-learn's ``KMeans``, on dense data. Labels are those of direct float64
-    differences, and a tie goes to the lowest label. One seed gives the same bits at any number of threads.
+    It takes the parameters of scikit-learn's ``KMeans``, on dense or sparse rows. Labels are those of direct
+    float64 differences, and a tie goes to the lowest label. One seed gives the same bits at any number of
+    threads.
 
     Parameters
     ----------
     n_clusters : int, default=8
         The number of centres.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows count by their direction alone, centres have length 1, and the distance and the
+        inertia are in 1 − cos. A row of zeros moves no centre, is at distance 1 from all, and gets label 0.
     init : {"auto", "k-means++", "random"}, seeder, callable or array-like, default="auto"
         The names stand for :class:`GreedyCoreset`, :class:`KMeansPlusPlus` and :class:`RandomRows`.
         A callable is called as ``init(X, n_clusters, random_state=...)``. An array holds the centres.
@@ -48,6 +56,8 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         The most Lloyd iterations on all rows, per start.
     tol : float, default=1e-4
         Stop when the centres' summed squared movement is at most ``tol`` times the features' mean variance.
+        The default's local search is instead followed by iterations only while the next would gain more
+        than ``30 * tol`` of the inertia.
     verbose : bool or int, default=0
         Show progress bars.
     random_state : int, RandomState, Generator or None, default=None
@@ -58,7 +68,8 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         Has no effect: both give the same result, and the bounds in use follow from the data's shape.
     refine : bool or "auto", default="auto"
         Before Lloyd's iterations, move centres from where they are least useful to where the error is
-        largest. "auto" does so only when ``init="auto"``.
+        largest. "auto" does so only when ``init="auto"``. With many or wide centres, sparse rows or the
+        cosine metric, this is a local search: a quick one under "auto", and a thorough one under True.
     n_jobs : int, default=None
         Threads. None means every core that the process may use.
 
@@ -69,7 +80,7 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After a fit on a Dask array, a lazy Dask array.
     inertia_ : float
-        Σ w·‖x − nearest centre‖².
+        Σ w·‖x − nearest centre‖², or Σ w·(1 − cos).
     n_iter_ : int
         Lloyd iterations on all rows.
     n_features_in_ : int
@@ -80,7 +91,7 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     References
     ----------
     G. Hamerly, "Making k-means even faster", SDM 2010. Y. Ding et al., "Yinyang K-Means", ICML 2015.
-    B. Fritzke, "Breathing K-Means", arXiv:2006.15666.
+    B. Fritzke, "Breathing K-Means", arXiv:2006.15666. J. Hartigan, "Clustering Algorithms", Wiley 1975.
 
     Examples
     --------
@@ -94,6 +105,7 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         self,
         n_clusters: int = 8,
         *,
+        metric: str = "euclidean",
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
@@ -106,6 +118,7 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.metric = metric
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -148,37 +161,13 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             return isinstance(self.init, str) and self.init == "auto"
         return bool(self.refine)
 
-    def _start(self, rows: Points, rng: np.random.Generator) -> Matrix:
-        centres = starting_centres(self.init, rows, int(self.n_clusters), rng)
-        if self._refines() and self.n_clusters > 1:
-            with progress_or_none(self.verbose, "Refining") as advance:
-                centres = refine(rows, centres, rng, advance)
-        return centres
-
-    def _solve_in_memory(self, rows: Points, rng: np.random.Generator) -> tuple[float, Solution]:
-        tolerance = self.tol * rows.variance if self.tol else 0.0
-        centres = self._start(rows, rng)
-        with progress_or_none(self.verbose, "Lloyd") as advance:
-            solution = run_lloyd(rows, centres, int(self.max_iter), tolerance, advance)
-        return rows.errors(solution.centres, solution.labels), solution
-
-    def _solve_in_chunks(
-        self, rows: ChunkedPoints, sample: Points, rng: np.random.Generator
-    ) -> tuple[float, Solution]:
-        centres, tolerance = self._start(sample, rng), self.tol * rows.variance
-        if self._refines():
-            # Iterations on the sample cost no pass.
-            centres = run_lloyd(sample, centres, int(self.max_iter), tolerance / 10).centres
-        with progress_or_none(self.verbose, "Lloyd") as advance:
-            return rows.run_lloyd(np.array(centres), int(self.max_iter), tolerance, advance)
-
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres.
 
         Parameters
         ----------
-        X : array-like or Dask array of shape (n_samples, n_features)
-            Dense, finite rows.
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+            Finite rows.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -204,34 +193,51 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> int:
         """Returns the number of empty clusters."""
         self._check_parameters()
-        matrix = check_features(self, X, reset=True, allow_dask=True)
+        matrix, k = check_features(self, X, reset=True, dense_only=False), int(self.n_clusters)
         rng = np.random.default_rng(new_seed(self.random_state))
+        refine = "no" if not self._refines() else "quick" if self.refine == "auto" else "thorough"
         with Workers(self.n_jobs) as workers:
+            rows: Points | ChunkedPoints
             if chunked := needs_chunks(matrix):
-                chunks = ChunkedPoints(matrix, sample_weight, int(self.n_clusters), workers)
-                no_rows = Points(for_kernels(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers)
-                solve = partial(
-                    self._solve_in_chunks, chunks, chunks.sample(new_seed(rng)) if self._draws() else no_rows
+                rows = ChunkedPoints(matrix, sample_weight, k, workers, self._is_cosine)
+                rows.survey()
+                no_rows = Points.of(
+                    for_kernels(np.empty((0, matrix.shape[1]), matrix.dtype)), None, workers, self._is_cosine
                 )
-                weight_unit = chunks.weight_unit
+                at_hand = rows.sample(new_seed(rng)) if self._draws() else no_rows
+                weight_unit, zero_error = rows.weight_unit, 0.0
             else:
-                check_enough_rows(len(matrix), self.n_clusters)
-                weights, weight_unit = scaled_weights(sample_weight, len(matrix))
-                solve = partial(self._solve_in_memory, Points(for_kernels(matrix), weights, workers))
-            error, solution = min(
-                (solve(rng) for _ in range(self._count_starts())), key=lambda start: start[0]
+                check_enough_rows(matrix.shape[0], k)
+                weights, weight_unit = scaled_weights(sample_weight, matrix.shape[0])
+                given = Points.of(as_kernel_rows(matrix), weights, workers, self._is_cosine)
+                rows = at_hand = given.without_zero_rows()
+                zero_error = zero_rows_error(given)
+                check_some_direction(rows is given or rows.mass > 0)
+            solver = Solver(
+                rows, at_hand, k, self.init, refine, int(self.max_iter), self.tol, self.verbose, rng
             )
-        self.cluster_centers_, labels, self.n_iter_, n_empty = solution
-        self.labels_ = nearest_labels(matrix, solution.centres, self.n_jobs) if chunked else labels
-        self.inertia_ = error * weight_unit
+            best = min((solver.solve() for _ in range(self._count_starts())), key=lambda fit: fit.error)
+            self.cluster_centers_, labels, self.n_iter_, n_empty = best.solution
+            self.labels_ = (
+                nearest_labels(matrix, self.cluster_centers_, workers, self._is_cosine) if chunked else labels
+            )
+        self.inertia_ = self._in_metric((best.error + zero_error) * weight_unit)
         return n_empty
+
+    @property
+    def _is_cosine(self) -> bool:
+        return check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+
+    def _in_metric(self, squared_distances: float) -> float:
+        return squared_distances / RIGHT_ANGLE if self._is_cosine else squared_distances
 
     def _check_input(self, X: ArrayLike) -> tuple[Any, Matrix]:
         """The rows and the centres, which the user may have set."""
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        matrix = check_features(self, X, reset=False, allow_dask=True)
-        return matrix, check_centres(self.cluster_centers_, matrix.shape[1])
+        matrix = check_features(self, X, reset=False, dense_only=False)
+        centres = check_centres(self.cluster_centers_, matrix.shape[1])
+        return matrix, as_directions(centres) if self._is_cosine else centres
 
     def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """Fit, and return ``labels_``."""
@@ -243,19 +249,24 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
     def predict(self, X: ArrayLike) -> Any:
         """Each row's nearest centre, as int32 of shape (n_samples,). Lazy for a Dask array."""
-        return nearest_labels(*self._check_input(X), self.n_jobs)
+        with Workers(self.n_jobs) as workers:
+            return nearest_labels(*self._check_input(X), workers, self._is_cosine)
 
     def transform(self, X: ArrayLike) -> Any:
         """Distances, (n_samples, n_clusters): float32 if X and the centres are. Lazy for a Dask array."""
-        return all_distances(*self._check_input(X), self.n_jobs)
+        with Workers(self.n_jobs) as workers:
+            return all_distances(*self._check_input(X), workers, self._is_cosine)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X."""
         matrix, centres = self._check_input(X)
         if is_dask(matrix):
-            return -ChunkedPoints(matrix, sample_weight, 1, Workers(1)).inertia(centres)
-        weights = None if sample_weight is None else check_weights(sample_weight, len(matrix))
-        return -tally(matrix, weights, centres, self.n_jobs, sums=False).inertia
+            return -self._in_metric(
+                ChunkedPoints(matrix, sample_weight, 1, Workers(1), self._is_cosine).inertia(centres)
+            )
+        weights = None if sample_weight is None else check_weights(sample_weight, matrix.shape[0])
+        with Workers(self.n_jobs) as workers:
+            return -self._in_metric(inertia(matrix, weights, centres, workers, self._is_cosine))
 
     @property
     def _n_features_out(self) -> int:
@@ -263,5 +274,6 @@ class KMeans(RequestsWeights, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -1,7 +1,7 @@
 """Drives Lloyd's iterations: picks the search from the shape, runs the blocks, refills empty clusters."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from ccce._kernels.cluster import lloyd
 from ccce._utils.buffers import ceil_div, round_up
 from ccce._utils.threads import Workers
-from ccce.cluster._points import Indices, Matrix, Points
+from ccce.cluster._assign import worst_rows
+from ccce.cluster._passes import Solution
+from ccce.cluster._points import Matrix, Points
 from ccce.cluster._validation import reject
 
 _GROUP_SIZE = 16
@@ -23,15 +25,6 @@ _DECIDING_CYCLES, _FEATURE_CYCLES, _GROUP_CYCLES = 150, 0.33, 20
 _ROWS_PER_SUM = 32
 # Lower bounds that fit, beside the label and the upper bound, in the 64 bytes that any row may take.
 _CHEAP_GROUPS = 14
-# The mean of equal rows misses them by no more than this share, and that is no reason to split them.
-_MEAN_ROUNDING = 1e-11
-
-
-class Solution(NamedTuple):
-    centres: Matrix
-    labels: NDArray[np.int32]
-    n_iter: int
-    n_empty: int
 
 
 def uses_groups(n_features: int, n_clusters: int) -> bool:
@@ -68,20 +61,6 @@ def _neighbours_together(centres: Matrix) -> NDArray[np.int32]:
         return arrange(members[:half]) + arrange(members[half:])
 
     return np.concatenate(arrange(np.arange(len(centres), dtype=np.int32)))
-
-
-def worst_rows(
-    rows: Points, centres: Matrix, labels: NDArray[np.int32], count: int
-) -> tuple[Indices, NDArray[np.float64]]:
-    """Up to ``count`` rows of positive weight that are farthest from their centres, and those distances²."""
-    distances = np.empty(len(labels))
-    rows.errors(centres, labels, distances)
-    if rows.weights is not None:
-        distances[rows.weights == 0] = 0
-    worst = np.argpartition(distances, -count)[-count:] if count < len(labels) else np.arange(len(labels))
-    worst = worst[np.argsort(-distances[worst], kind="stable")]
-    worst = worst[np.sqrt(distances[worst]) > _MEAN_ROUNDING * np.abs(rows.X[worst]).max(axis=1)]
-    return worst, distances[worst]
 
 
 def _new_state(rows: Points, centres: Matrix) -> Any:
@@ -128,9 +107,9 @@ def run_lloyd(
             refilled = False
             if state.n_empty:
                 # The other threads are waiting inside the kernel.
-                donors, _ = worst_rows(
-                    Points(rows.X, rows.weights, Workers(1)), centres, state.labels, state.n_empty
-                )
+                alone, distances = Points(rows.X, rows.weights, Workers(1)), np.empty(len(rows))
+                alone.errors(centres, state.labels, distances)
+                donors = worst_rows(alone, distances, state.n_empty)
                 state.refill(donors)
                 refilled = len(donors) > 0
             settled = state.movement <= tolerance and not refilled

@@ -52,6 +52,19 @@ cdef inline double squared_distance(const real* a, const real* b, Py_ssize_t n_f
     return dsum(even + odd)
 
 
+cdef inline double squared_length(const real* row, Py_ssize_t n_features) noexcept nogil:
+    cdef Py_ssize_t f = 0
+    cdef dvec values, even = dsplat(0), odd = dsplat(0)
+    while f + DLANES <= n_features:
+        values = widen(row + f, DLANES)
+        even, odd = odd, even + values * values
+        f += DLANES
+    if f < n_features:
+        values = widen(row + f, n_features - f)
+        even = even + values * values
+    return dsum(even + odd)
+
+
 cdef inline void add_row(double* total, const real* row, double weight, Py_ssize_t n_features) noexcept nogil:
     """`total` is padded to whole vectors: a masked store would stall the next load of it."""
     cdef Py_ssize_t f = 0

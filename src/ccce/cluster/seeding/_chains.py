@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._kernels.cluster import chains
 from ccce._utils.checks import check_choice, check_integer
-from ccce._utils.random_state import new_seed
 from ccce.cluster._points import Indices, Points
 from ccce.cluster.seeding._farthest import far_pair
-from ccce.cluster.seeding._seed_set import Seeds, draw_by_weight
+from ccce.cluster.seeding._seed_set import draw_by_weight, start_seeds
 from ccce.cluster.seeding._seeder import Seeder
 
 # The first seeds, a value per row, and the share of proposals that follow weight × value.
@@ -29,19 +27,9 @@ class _ChainSeeder(Seeder):
     def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         chain_length = check_integer("chain_length", self.chain_length, high=10**7)
         start, values, share = self._open(rows, rng)
-        proposal = chains.Proposal(rows.X, rows.weights, values, share)
-        seeds = Seeds(rows, n_clusters, start, rng)
-        ceiling = self._first_ceiling(proposal)
-        while True:
-            # After about a pass's worth of candidates, a pass buys a lower ceiling and so shorter chains.
-            seeds.state.count, stuck = proposal.run_chains(
-                seeds.chosen, seeds.state.count, chain_length, ceiling, 500 + len(rows.X) // 6, new_seed(rng)
-            )
-            if not seeds.can_grow():
-                return seeds.result()
-            ceiling = proposal.ceiling(seeds.closest())
-            if stuck:
-                seeds.state.draw_ahead(1, most=1)
+        proposal, seeds = rows.proposal(values, share), start_seeds(rows, n_clusters, start, rng)
+        seeds.grow_by_chains(proposal, chain_length, self._first_ceiling(proposal))
+        return seeds.result()
 
     def _first_ceiling(self, proposal: Any) -> float:
         """A bound on w·D²/q that needs no pass."""
@@ -106,7 +94,7 @@ class AFKMC2(_ChainSeeder):
 
     def _open(self, rows: Points, rng: np.random.Generator) -> _Opening:
         start = draw_by_weight(rows, 1, rng)
-        return start, rows.squared_distances(rows.X[start[0]]), 0.5
+        return start, rows.squared_distances(rows.dense(start)[0]), 0.5
 
     def _first_ceiling(self, proposal: Any) -> float:
         # D ≤ d₁, and q > ½·w·d₁²/Σ w·d₁².
@@ -159,12 +147,12 @@ class FarthestPairMC2(_ChainSeeder):
         def mean(values: NDArray[np.float64]) -> float:
             return float(np.average(values, weights=rows.weights))
 
-        product, other = (rows.squared_distances(rows.X[end]) for end in pair)
+        product, other = (rows.squared_distances(end) for end in rows.dense(pair))
         product /= mean(product)
         product *= other
         product /= mean(other)
         if reading == "balanced":
             return pair, product, 0.5
-        n_rows = len(rows.X) if rows.weights is None else np.count_nonzero(rows.weights)
+        n_rows = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
         product_mass = mean(product) / n_rows
         return pair, product, product_mass / (product_mass + 1)

@@ -1,6 +1,7 @@
 """Seeders that draw from exact distributions, on all rows or on a coreset."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ccce._utils.checks import check_choice, check_integer
 from ccce.cluster._points import Indices, Points
 from ccce.cluster.seeding._coreset import draw_coreset
 from ccce.cluster.seeding._farthest import far_pair
-from ccce.cluster.seeding._seed_set import Seeds, draw_by_weight
+from ccce.cluster.seeding._seed_set import Seeds, draw_by_weight, start_seeds
 from ccce.cluster.seeding._seeder import Seeder
 
 _MOST_TRIALS = 256
@@ -23,11 +24,11 @@ def _first_seeds(rows: Points, start: str, rng: np.random.Generator) -> Indices:
 def _kmeans_plus_plus(
     rows: Points, n_clusters: int, start: Indices, n_trials: int, rng: np.random.Generator
 ) -> Seeds:
-    seeds = Seeds(rows, n_clusters, start, rng)
+    seeds = start_seeds(rows, n_clusters, start, rng)
     if seeds.complete:
         rows.check_finite()
     elif n_trials > 1:
-        seeds.grow_greedily(n_trials, rng)
+        seeds.grow_greedily(n_trials)
     seeds.grow_plainly()
     return seeds
 
@@ -60,7 +61,7 @@ class RandomRows(Seeder):
             known = len(by_value)
             for row in draw_by_weight(pool, 2 * n_clusters, rng).tolist():
                 # Adding zero gives -0.0 the bytes of 0.0.
-                by_value.setdefault((rows.X[row] + 0).tobytes(), row)
+                by_value.setdefault((rows.dense(slice(row, row + 1)) + 0).tobytes(), row)
                 if len(by_value) == n_clusters:
                     break
             return list(by_value.values())[known:]
@@ -68,10 +69,10 @@ class RandomRows(Seeder):
         first = draw_more(rows)
         if len(first) == n_clusters:
             return np.array(first, np.intp)
-        seeds = Seeds(rows, n_clusters, first, rng)
+        seeds = start_seeds(rows, n_clusters, first, rng)
         while seeds.can_grow():
             unseen = np.where(seeds.closest() > 0, 1.0 if rows.weights is None else rows.weights, 0.0)
-            for row in draw_more(Points(rows.X, unseen, rows.workers)):
+            for row in draw_more(replace(rows, weights=unseen)):
                 seeds.append(row)
         return seeds.result()
 
@@ -149,14 +150,14 @@ class GreedyCoreset(Seeder):
 
     def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
         size = max(1024, check_integer("rows_per_cluster", self.rows_per_cluster) * n_clusters)
-        if len(rows.X) <= 1.5 * size:
+        if len(rows) <= 1.5 * size:
             start = draw_by_weight(rows, 1, rng)
         else:
             kept, coreset = draw_coreset(rows, size, rng)
             seeds = _kmeans_plus_plus(
                 coreset, n_clusters, draw_by_weight(coreset, 1, rng), self._N_TRIALS, rng
             )
-            start = kept[seeds.chosen[: seeds.state.count]]
+            start = kept[seeds.chosen[: seeds.count]]
             if seeds.complete:
                 return start
         return _kmeans_plus_plus(rows, n_clusters, start, self._N_TRIALS, rng).result()
@@ -191,10 +192,10 @@ class Maximin(Seeder):
         self.n_jobs = n_jobs
 
     def _choose(self, rows: Points, n_clusters: int, rng: np.random.Generator) -> Indices:
-        seeds = Seeds(rows, n_clusters, _first_seeds(rows, self.start, rng), rng)
-        closest = seeds.closest()
+        seeds = start_seeds(rows, n_clusters, _first_seeds(rows, self.start, rng), rng)
+        closest = seeds.closest()  # this pass also finds any NaN
         if rows.weights is not None:
             closest[rows.weights == 0] = 0
         while seeds.can_grow():
-            seeds.append(closest.argmax())
+            seeds.append(seeds.closest().argmax())
         return seeds.result()

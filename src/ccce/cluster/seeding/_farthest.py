@@ -19,6 +19,7 @@ _ANNOUNCED_WORK = 5e11
 _WORK_PER_ROUND = 2e9
 _TOO_SMALL_TO_PRUNE = 3e5
 _MOST_HOPS = 8
+_PAIR_WORK, _STRIP_VALUES = 64, 1 << 19  # NumPy's work on each distance, and the distances held at once
 _ROWS_FOR_MIDDLE = 512
 
 
@@ -41,8 +42,7 @@ class _PairSearch:
         """The rows that may still belong to a longer pair, and their squared radii."""
         X = rows.X
         sample = draw_by_weight(rows, _ROWS_FOR_MIDDLE, np.random.default_rng(0))
-        with np.errstate(all="ignore"):
-            radii = self.rows.squared_distances(X[sample].mean(axis=0, dtype=np.float64).astype(X.dtype))
+        radii = self.rows.squared_distances(rows.mean_of(sample))
         if rows.weights is not None:
             radii[rows.weights == 0] = -1
         self.pair = (outermost := int(radii.argmax()), outermost)
@@ -120,8 +120,32 @@ class _PairSearch:
                 self._offer(*found)
 
 
+def _far_pair_by_passes(rows: Points) -> Indices:
+    """For sparse rows and directions, which lie too evenly about their middle for radii to rule any out."""
+    counted = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
+    candidates = np.flatnonzero(counted)
+    row = int(candidates[0])
+    if len(candidates) * (rows.X.size + _PAIR_WORK * len(rows)) <= _BUDGET + _BUDGET_PER_VALUE * rows.X.size:
+
+        def reach(ends: slice) -> NDArray[np.float64]:
+            parts = (rows.distances_to_rows(candidates[ends], block)[counted[block]] for block in rows.blocks)
+            return np.max([part.max(axis=0, initial=0) for part in parts], axis=0)
+
+        strips = row_blocks(len(candidates), _STRIP_VALUES // rows.blocks[0].stop)
+        row = int(candidates[np.concatenate(rows.workers.map(reach, strips)).argmax()])
+    best, pair = 0.0, [row]
+    for _ in range(_MOST_HOPS):
+        distances = rows.squared_distances(rows.dense(slice(row, row + 1))[0]) * counted
+        if distances.max() <= best:
+            break
+        best, pair = distances.max(), sorted([row, row := int(distances.argmax())])
+    return np.array(pair, np.intp)
+
+
 def far_pair(rows: Points) -> Indices:
     """The farthest pair of positive weight, or past the work budget a good one. One row if all are equal."""
+    if not rows.is_plain:
+        return _far_pair_by_passes(rows)
     search = _PairSearch(rows)
     if search.work() <= _BUDGET + _BUDGET_PER_VALUE * rows.X.size:
         search.finish()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ccce._utils.buffers import for_kernels
@@ -12,7 +13,13 @@ from ccce._utils.checks import check_integer
 from ccce._utils.random_state import new_seed
 from ccce._utils.threads import Workers
 from ccce.cluster._points import Indices, Matrix, Points, scaled_weights
-from ccce.cluster._validation import MOST_CLUSTERS, check_enough_rows, check_matrix, check_not_tiny
+from ccce.cluster._validation import (
+    MOST_CLUSTERS,
+    as_kernel_rows,
+    check_enough_rows,
+    check_matrix,
+    check_not_tiny,
+)
 
 
 class Seeder(BaseEstimator, ABC):
@@ -31,8 +38,8 @@ class Seeder(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Dense, finite rows.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Finite rows.
         n_clusters : int
             How many seeds to choose.
         random_state : int, RandomState, Generator or None, default=None
@@ -43,22 +50,23 @@ class Seeder(BaseEstimator, ABC):
         Returns
         -------
         ndarray of shape (n_clusters, n_features)
-            A new array: float32 for float32 rows, float64 otherwise.
+            A new, dense array: float32 for float32 rows, float64 otherwise.
         """
-        rows = check_matrix(X)
-        return for_kernels(rows[self.indices(rows, n_clusters, random_state, sample_weight)])
+        rows = check_matrix(X, allow_sparse=True)
+        seeds = rows[self.indices(rows, n_clusters, random_state, sample_weight)]
+        return for_kernels(seeds.toarray() if sparse.issparse(seeds) else seeds)
 
     def indices(
         self, X: ArrayLike, n_clusters: int, random_state: Any = None, sample_weight: ArrayLike | None = None
     ) -> Indices:
         """The row numbers of the seeds that calling the seeder with these arguments returns."""
-        matrix = for_kernels(check_matrix(X))
+        matrix = as_kernel_rows(check_matrix(X, allow_sparse=True))
         n_clusters = check_integer("n_clusters", n_clusters, high=MOST_CLUSTERS)
-        check_enough_rows(len(matrix), n_clusters)
+        check_enough_rows(matrix.shape[0], n_clusters)
         check_not_tiny(matrix)
-        weights, _ = scaled_weights(sample_weight, len(matrix))
+        weights, _ = scaled_weights(sample_weight, matrix.shape[0])
         with Workers(self.n_jobs) as workers:
-            rows = Points(matrix, weights, workers)
+            rows = Points.of(matrix, weights, workers)
             if not self._reads_every_row():
                 rows.check_finite()
             return self._choose(rows, n_clusters, np.random.default_rng(new_seed(random_state)))
