@@ -18,6 +18,7 @@ from bkmeans import BKMeans
 
 import ccce
 from ccce.metrics import centroid_index
+from tests.cluster.oracles import FAR_CASES, with_far_rows
 
 LARGE = [(1_000_000, 3, 9), (1_000_000, 8, 45), (300_000, 11, 150), (200_000, 57, 45), (50_000, 128, 200)]
 
@@ -47,6 +48,18 @@ def small(data):
             cells.append(f"{found:.1%} in {duration(seconds)}")
             times.append(seconds)
         results.row(name, *cells, f"{times[1] / times[2]:.1f}×")
+
+
+def far_rows(data):
+    results = Table("100,000 rows in ten clusters, and", "scikit-learn", "ccce")
+    for case in FAR_CASES:
+        X, truth = with_far_rows(case, 4, 100_000)
+        cells = []
+        for estimator, n_runs in (sklearn.cluster.KMeans, 20), (ccce.KMeans, 200):
+            models, seconds = runs(estimator, X, len(truth), n_runs)
+            found = np.mean([centroid_index(truth, model.cluster_centers_) == 0 for model in models])
+            cells.append(f"{found:.1%} in {duration(seconds)}")
+        results.row(case, *cells)
 
 
 def large(data):
@@ -79,7 +92,7 @@ def large(data):
 
 
 if __name__ == "__main__":
-    tables = {"small": small, "large": large}
+    tables = {"small": small, "far": far_rows, "large": large}
     options = parser(__doc__)
     options.add_argument("table", choices=tables, nargs="?", default="small")
     arguments = options.parse_args()

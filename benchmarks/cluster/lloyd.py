@@ -1,10 +1,13 @@
 """Lloyd's iterations from one start, beside each peer at its best."""
 
+from functools import partial
+
 import faiss
 import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
 from benchmarks.cluster.inputs import mixture, parser, rested_time, shape_name, table
+from benchmarks.cluster.vectors import embeddings, patches
 from benchmarks.harness import Table, duration, geometric_mean
 from fastkmeanspp._highway import KMeansWorker
 from superkmeans import SuperKMeans
@@ -31,6 +34,11 @@ SHAPES = {
     "high": [(100_000, 128, 200), (100_000, 128, 1000), (50_000, 384, 500), (30_000, 768, 256)],
 }
 TABLES = [("magic", 45), ("satimage", 9), ("spambase", 45), ("texture", 150)]
+VECTORS = [
+    ("embeddings", partial(embeddings, 20_000), 200),
+    ("embeddings", partial(embeddings, 15_000), 1000),
+    ("patches", partial(patches, 30_000, 8, 8), 300),
+]
 
 
 def contenders(X, start, n_iter):
@@ -79,12 +87,14 @@ def contenders(X, start, n_iter):
 def cases(arguments, dtype):
     if arguments.shapes == "tables":
         return ((f"{name} ", table(arguments.data, name, dtype), k) for name, k in TABLES)
+    if arguments.shapes == "vectors":
+        return ((f"{name} ", load().astype(dtype), k) for name, load, k in VECTORS)
     return (("", mixture(n, d, k, dtype), k) for n, d, k in SHAPES[arguments.shapes])
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("shapes", choices=[*SHAPES, "tables"], nargs="?", default="low")
+    options.add_argument("shapes", choices=[*SHAPES, "tables", "vectors"], nargs="?", default="low")
     options.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     arguments = options.parse_args()
     results, leads = None, []
