@@ -68,7 +68,7 @@ def beyond_memory(client):
         chunks=((chunk_rows,) * n_chunks, (d,)),
         meta=centres[:0],
     )
-    passes, reduce = [], _chunked.reduce_chunks
+    passes, reduce = [], _chunked.run_pass
 
     def recorded(*arguments):
         result, seconds = timed(lambda: reduce(*arguments))
@@ -76,7 +76,7 @@ def beyond_memory(client):
         return result
 
     _, reading = timed(lambda: X.map_blocks(lambda chunk: chunk[:1]).compute())
-    _chunked.reduce_chunks = recorded
+    _chunked.run_pass = recorded
     model, seconds = timed(lambda: ccce.KMeans(k, random_state=0).fit(X))
     results = Table(
         f"{shape_name(X, k)}: {X.nbytes / 1e9:.1f} GB in {n_chunks} chunks", "time", "bytes to the client"
