@@ -142,3 +142,14 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(monkeypatch):
         assert_array_equal(fit(rows.persist()).cluster_centers_, expected)
         assert len(passes) == 8
         assert victim not in client.run(os.getpid).values()
+
+
+def test_score_refuses_no_weight_and_no_rows():
+    rows = np.arange(40.0).reshape(20, 2)
+    model, lazy = KMeans(2, random_state=0).fit(rows), da.from_array(rows, chunks=(5, 2))
+    weights = np.r_[np.zeros(10), np.full(10, 3.0)]
+    assert_allclose(model.score(lazy, sample_weight=weights), model.score(rows, sample_weight=weights))
+    with pytest.raises(ValueError, match="zero"):
+        model.score(lazy, sample_weight=np.zeros(20))
+    with pytest.raises(ValueError, match="n_samples=0"):
+        model.score(lazy[:0])

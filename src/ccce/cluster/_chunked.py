@@ -120,8 +120,10 @@ def _merge_tallies(n_far: int, parts: Sequence[_Tally]) -> _Tally:
     return _Tally._make([*map(sum, additive), far.take(np.argsort(-far.distances, kind="stable")[:n_far])])
 
 
-def _inertia(centres: Matrix, rows: Points, index: int) -> float:
-    return inertia(rows.X, rows.weights, centres, rows.workers, rows.scales is not None)
+def _inertia(centres: Matrix, rows: Points, index: int) -> NDArray[np.float64]:
+    """The inertia, and whether any row has weight."""
+    error = inertia(rows.X, rows.weights, centres, rows.workers, rows.scales is not None)
+    return np.array([error, rows.weights is None or rows.weights.any()])
 
 
 class ChunkedPoints:
@@ -169,7 +171,11 @@ class ChunkedPoints:
         return self._pass(partial(_tally, centres, n_far), partial(_merge_tallies, n_far))
 
     def inertia(self, centres: Matrix) -> float:
-        return self._pass(partial(_inertia, centres), sum) * self.weight_unit if self._chunks else 0.0
+        if not self._chunks:
+            check_enough_rows(0, self._n_clusters)
+        error, n_chunks_with_weight = self._pass(partial(_inertia, centres), sum)
+        check_weights([n_chunks_with_weight], 1)
+        return float(error)
 
 
 class PassesOverChunks(Passes):
