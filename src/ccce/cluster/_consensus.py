@@ -138,7 +138,7 @@ def _merges_before_longest_life(heights: NDArray[np.float64]) -> int:
 def _longest_life_of_large_clusters(
     pairs: NDArray[np.int32], heights: NDArray[np.float64], masses: NDArray[np.float64], least_mass: float
 ) -> int | None:
-    """The merges before its end, where only one of two clusters of `least_mass` ends a level, if any does."""
+    """Merges before the longest level ends. Only a merge of two clusters of `least_mass` ends a level."""
     groups, group_masses, large = DisjointSet(range(len(masses))), masses.tolist(), []
     for place, pair in enumerate(pairs.tolist()):
         sides = [group_masses[groups[each]] for each in pair]

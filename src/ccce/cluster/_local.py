@@ -23,7 +23,7 @@ from ccce.cluster._sparse import TransposedCentres, search_blocks
 # These were chosen on the embeddings and patches of benchmarks/cluster/vectors.py, and on normal mixtures.
 FIRST_SHARE, FEWEST_FIRST, MOST_FIRST = 1 / 8, 32, 128
 N_NEIGHBOURS = 64
-# Neighbours are the best of the nearest centres in so many random runs, which finds 96% of the nearest ten.
+# Neighbours are the best of the nearest centres in so many random runs.
 N_RUNS = 128
 # A stage is so many rounds that move centres, and then a search among all centres, which frees the rows that
 # early splits left on the wrong side. The last rounds move none.

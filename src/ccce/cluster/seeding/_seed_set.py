@@ -102,7 +102,7 @@ class Seeds:
 
 
 class PackedSeeds(Seeds):
-    """The same draws for plain rows, by kernels that skip most distances and most passes."""
+    """The same distributions for plain rows, by kernels that skip most distances and most passes."""
 
     def __init__(self, rows: Points, n_clusters: int, start: Indices, rng: np.random.Generator) -> None:
         super().__init__(rows, n_clusters, start, rng)
