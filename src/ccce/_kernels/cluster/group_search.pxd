@@ -11,12 +11,13 @@ from ccce._kernels.cluster.group_bounds cimport (
     GroupBounds, as_stored, forget_bounds, group_end, lower_of, open_groups, set_upper, upper_of,
 )
 from ccce._kernels.cluster.packed_centres cimport (
-    HUGE_SQUARE, PackedCentres, allocate_floats, lower_bounds, pack_values, upper_bound, upper_bounds,
+    HUGE_SQUARE, PackedCentres, allocate_floats, lower_bounds, pack_values, score_beyond, upper_bound,
+    upper_bounds,
 )
 from ccce._kernels.common.arena cimport allocate
 from ccce._kernels.common.lanes cimport (
-    FLANES, fleast, fless_bits, fload, fload_first, fsplat, fstore, fstore_first, fvec, fwhere_less, ivec,
-    lowest_bit, pairs_dot, pairs_total, pairs_zero, transpose,
+    FLANES, count_bits, fleast, fless_bits, fload, fload_first, fsplat, fstore, fstore_first, fvec,
+    fwhere_less, ivec, lowest_bit, pairs_dot, pairs_total, pairs_zero, transpose,
 )
 from ccce._kernels.common.simd cimport real
 from ccce._kernels.common.sizes cimport ceil_div, round_up
@@ -42,6 +43,7 @@ cdef struct Batch:
     const GroupBounds* bounds
     const Panels* panels
     Py_ssize_t count
+    Py_ssize_t n_scanned, n_rescored, n_exact  # scores, again in close calls, and exact distances
     Py_ssize_t group_stride  # the groups, padded to whole vectors
     Py_ssize_t* rows
     float* floats  # scratch for packing
@@ -71,6 +73,7 @@ cdef inline void lay_out_batch(
     cdef size_t column = BATCH_ROWS * sizeof(float)
     batch.packed, batch.bounds, batch.panels = packed, bounds, panels
     batch.count, batch.group_stride = 0, round_up(bounds.n_groups, FLANES)
+    batch.n_scanned = batch.n_rescored = batch.n_exact = 0
     batch.rows = <Py_ssize_t*>allocate(arena, BATCH_ROWS * sizeof(Py_ssize_t))
     batch.floats = allocate_floats(arena, packed.scaling.n_features)
     batch.values = <float*>allocate(arena, packed.stride * column)
@@ -143,33 +146,34 @@ cdef inline void enqueue(Batch* batch, const real* point, Py_ssize_t row, int32_
 
 
 cdef inline void panel_scores(
-    const Batch* batch, Py_ssize_t panel, const uint8_t* queue, Py_ssize_t n_left, fvec* scores
+    const Batch* batch, Py_ssize_t panel, const uint8_t* queue, Py_ssize_t n_left, Py_ssize_t n_rows,
+    fvec* scores,
 ) noexcept nogil:
-    """The scores of the queue's next PANEL_ROWS rows. Past its end, the first of them is repeated."""
+    """The scores of the queue's next `n_rows`, a constant. Past its end, the first of them is repeated."""
     cdef Py_ssize_t f, u, stride = batch.packed.stride, width = batch.packed.width
     cdef const float* centres = batch.panels.values + panel * stride * FLANES
     cdef const float* rows[PANEL_ROWS]
     cdef ivec dots[PANEL_ROWS]
     cdef fvec values, products
-    for u in range(PANEL_ROWS):
+    for u in range(n_rows):
         rows[u] = batch.values + queue[u if u < n_left else 0] * stride
     if batch.packed.quantised:
-        for u in range(PANEL_ROWS):
+        for u in range(n_rows):
             dots[u] = pairs_zero()
         for f in range(width):
             values = fload(centres + f * FLANES)
-            for u in range(PANEL_ROWS):
+            for u in range(n_rows):
                 dots[u] += pairs_dot(values, rows[u] + f)
-        for u in range(PANEL_ROWS):
+        for u in range(n_rows):
             products = pairs_total(dots[u]) * fsplat(batch.units[queue[u if u < n_left else 0]])
             products *= fload(batch.panels.units + panel * FLANES)
             scores[u] = fload(batch.panels.half_norms + panel * FLANES) - products
     else:
-        for u in range(PANEL_ROWS):
+        for u in range(n_rows):
             scores[u] = fload(batch.panels.half_norms + panel * FLANES)
         for f in range(width):
             values = fload(centres + f * FLANES)
-            for u in range(PANEL_ROWS):
+            for u in range(n_rows):
                 scores[u] -= values * fsplat(rows[u][f])
 
 
@@ -181,8 +185,9 @@ cdef inline void scan_panel(Batch* batch, Py_ssize_t group, Py_ssize_t panel) no
     cdef float kept[PANEL_ROWS * FLANES]  # indexing `scores` by a variable would take it out of registers
     cdef float minima[PANEL_ROWS]
     cdef float* least
+    batch.n_scanned += n_left * FLANES
     while n_left > 0:
-        panel_scores(batch, panel, queue, n_left, scores)
+        panel_scores(batch, panel, queue, n_left, PANEL_ROWS, scores)
         for u in range(PANEL_ROWS):
             fstore(kept + u * FLANES, scores[u])
             minima[u] = fleast(scores[u])
@@ -206,7 +211,7 @@ cdef inline void scan_queues(Batch* batch) noexcept nogil:
         scan_panel(batch, panel * FLANES // batch.bounds.group_size, panel)
 
 
-cdef inline int32_t decide(const Batch* batch, Py_ssize_t slot, const real* point) noexcept nogil:
+cdef inline int32_t decide(Batch* batch, Py_ssize_t slot, const real* point) noexcept nogil:
     """A scanned row's label, or -1 if it has no finite distance. Renews its bounds."""
     cdef Py_ssize_t row = batch.rows[slot], group = batch.best_group[slot]
     cdef float* least = batch.least + slot * batch.group_stride
@@ -218,7 +223,7 @@ cdef inline int32_t decide(const Batch* batch, Py_ssize_t slot, const real* poin
     # Scores may have overflowed.
     if not (batch.norms[slot] < HUGE_SQUARE and batch.packed.longest < INFINITY):
         forget_bounds(batch.bounds, row)
-        return decide_in_open_groups(batch, row, point, INFINITY)
+        return decide_in_open_groups(batch, <uint8_t>slot, point, INFINITY)
 
     # The rest of the best panel joins `least`, which then covers every scanned centre but the winner.
     if winners & (winners - 1):
@@ -229,7 +234,7 @@ cdef inline int32_t decide(const Batch* batch, Py_ssize_t slot, const real* poin
     upper = (<float*>&uppers)[0]
     if renew_lower_bounds(batch, slot, uppers):
         lower_of(batch.bounds, row)[group] = 0  # the bound left out a winner that may yet lose
-        return decide_in_open_groups(batch, row, point, upper)
+        return decide_in_open_groups(batch, <uint8_t>slot, point, upper)
     label = batch.bounds.members[batch.best_panel[slot] * FLANES + lowest_bit(winners)]
     set_upper(batch.bounds, row, label, upper)
     return label
@@ -254,16 +259,26 @@ cdef inline bint renew_lower_bounds(const Batch* batch, Py_ssize_t slot, fvec up
 
 
 cdef inline int32_t decide_in_open_groups(
-    const Batch* batch, Py_ssize_t row, const real* point, float upper
+    Batch* batch, uint8_t slot, const real* point, float upper
 ) noexcept nogil:
     """The first of the nearest centres by exact distances, or -1 if none is finite. Sets the upper bound."""
     cdef const GroupBounds* bounds = batch.bounds
-    cdef Py_ssize_t group, place, d = batch.packed.scaling.n_features
+    cdef Py_ssize_t group, panel, place, row = batch.rows[slot], d = batch.packed.scaling.n_features
     cdef int32_t centre, label = -1
     cdef double distance, best = INFINITY
+    cdef fvec scores, bar = fsplat(score_beyond(batch.packed, batch.norms[slot], upper))
+    cdef unsigned close
     for group in range(bounds.n_groups):
-        if not upper + bounds.group_drift[group] < lower_of(bounds, row)[group]:
-            for place in range(group * bounds.group_size, group_end(bounds, group)):
+        if upper + bounds.group_drift[group] < lower_of(bounds, row)[group]:
+            continue
+        for panel in range(group * bounds.group_size // FLANES, ceil_div(group_end(bounds, group), FLANES)):
+            # Scoring a panel again costs about two exact distances, and rules out most of its centres.
+            panel_scores(batch, panel, &slot, 1, 1, &scores)
+            close = ~fless_bits(bar, scores) & ((1u << min(<int>FLANES, bounds.n_centres - panel * FLANES)) - 1)
+            batch.n_rescored += FLANES
+            batch.n_exact += count_bits(close)
+            while close:
+                place, close = panel * FLANES + lowest_bit(close), close & (close - 1)
                 centre = bounds.members[place]
                 distance = squared_distance(point, batch.packed.exact + centre * d, d)
                 if distance < best or (distance == best and centre < label):

@@ -41,6 +41,7 @@ cdef enum:
     CLOSE_CALL_CYCLES = 150
     # Quantising halves the time of 32 multiply-adds a cycle. Less its own cost, so many save one cycle.
     PRODUCTS_PER_SAVED_CYCLE = 80
+    RESCORING_FACTOR = 4  # a row that is scored alone waits for each sum
 
 
 @cython.final
@@ -317,6 +318,12 @@ cdef class Lloyd(TeamKernel):
             enqueue(&batch, &self.X[rows[i], 0], rows[i], self.label_view[rows[i]])
             if batch.count == BATCH_ROWS or i == n_rows - 1:
                 self.finish_batch(block, &batch)
+        if self.packed.quantised:
+            atomic_add(
+                &self.quantising_loss,
+                batch.n_exact * (self.d + CLOSE_CALL_CYCLES) // 2
+                + (RESCORING_FACTOR * batch.n_rescored - batch.n_scanned) * self.d // PRODUCTS_PER_SAVED_CYCLE,
+            )
 
     cdef void finish_batch(self, Py_ssize_t block, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, row
