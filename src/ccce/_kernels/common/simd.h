@@ -14,7 +14,8 @@
 
 #if defined(__GNUC__) || defined(__clang__)
 #define CCCE_INLINE static inline __attribute__((always_inline, unused))
-#define ccce_prefetch(address) __builtin_prefetch(address)
+/* GCC takes a function that only prefetches for one without effects, and drops its calls. */
+#define ccce_prefetch(address) __extension__({ __builtin_prefetch(address); __asm__ volatile(""); })
 typedef uint32_t __attribute__((may_alias)) ccce_float_bits;
 #define ccce_lowest_bit(bits) __builtin_ctz(bits)
 #if defined(__AVX512F__)
