@@ -44,7 +44,7 @@ def test_worth_is_error_and_the_cost_of_removal(variant, n_features, n_centres, 
     first, second = np.sort(squared, axis=1)[:, :2].T
     expected = np.array([np.bincount(squared.argmin(axis=1), v, n_centres) for v in (first, second - first)])
     found = nearest.errors_and_utilities(X[100:], None, X[:n_centres])
-    assert_allclose(found / found[0].sum(), expected / first.sum(), atol=2e-3)
+    assert_allclose(found / first.sum(), expected / first.sum(), atol=2e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -103,15 +103,15 @@ class _Tally(NamedTuple):
 
 
 def _tally(centres: Matrix, n_far: int, given: Points, index: int) -> _Tally:
-    rows, centres, distances = given.without_zero_rows(), for_kernels(centres), np.empty(len(given))
+    rows, centres = given.without_zero_rows(), for_kernels(centres)
     labels = nearest_labels(rows.X, centres, cosine=rows.scales is not None)
-    error = rows.errors(centres, labels, distances) + zero_rows_error(given)
+    error, distances = rows.measure(centres, labels)
     factors = (
         rows.weights if rows.scales is None else rows.scales * (1 if rows.weights is None else rows.weights)
     )
     sums, _ = measures.cluster_sums(rows.X, factors, labels, len(centres))
     masses = np.bincount(labels, rows.weights, len(centres)).astype(np.float64)
-    return _Tally(error, sums, masses, FarRows.of(rows, distances, n_far))
+    return _Tally(error + zero_rows_error(given), sums, masses, FarRows.of(rows, distances, n_far))
 
 
 def _merge_tallies(n_far: int, parts: Sequence[_Tally]) -> _Tally:

@@ -107,9 +107,8 @@ def run_lloyd(
             refilled = False
             if state.n_empty:
                 # The other threads are waiting inside the kernel.
-                alone, distances = Points(rows.X, rows.weights, Workers(1)), np.empty(len(rows))
-                alone.errors(centres, state.labels, distances)
-                donors = worst_rows(alone, distances, state.n_empty)
+                alone = Points(rows.X, rows.weights, Workers(1))
+                donors = worst_rows(alone, alone.measure(centres, state.labels)[1], state.n_empty)
                 state.refill(donors)
                 refilled = len(donors) > 0
             settled = state.movement <= tolerance and not refilled

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.cluster import local_search, sparse_search
-from ccce._utils.buffers import ceil_div, for_kernels
+from ccce._utils.buffers import ceil_div
 from ccce._utils.threads import row_blocks
 from ccce.cluster._assign import nearest_labels
 from ccce.cluster._moves import TRANSFER, Moves
@@ -141,9 +141,12 @@ class LocalSearch:
         order = self.rng.permutation(n_centres).astype(np.int32)
         shuffled, run = centres.take(order, axis=0), ceil_div(n_centres, N_RUNS)
 
-        def find(block: slice) -> NDArray[np.int32]:
+        neighbours = np.empty((n_centres, N_NEIGHBOURS), np.int32)
+
+        def find(block: slice) -> None:
             scores, places = local_search.nearest_in_runs(centres[block], shuffled, run)
             best = np.ascontiguousarray(scores.T).argpartition(N_NEIGHBOURS - 1)[:, :N_NEIGHBOURS]
-            return for_kernels(order[np.take_along_axis(places.T, best, axis=1)], np.int32)
+            neighbours[block] = order[np.take_along_axis(places.T, best, axis=1)]
 
-        return np.concatenate(self.rows.workers.map(find, row_blocks(n_centres, _RUN_ROWS)))
+        self.rows.workers.map(find, row_blocks(n_centres, _RUN_ROWS))
+        return neighbours

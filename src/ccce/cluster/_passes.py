@@ -115,8 +115,10 @@ class Means:
         add_up = partial(
             means.move_centres, self.centres, rows.X, rows.scales, weights, self.order, self._starts
         )
-        tasks = np.split(clusters, np.flatnonzero(np.diff(work // task_values)) + 1)
-        rows.workers.map(lambda task: add_up(task, facts, move), tasks)
+        starts = np.flatnonzero(np.diff(work // task_values)) + 1
+        tasks, sizes = np.split(clusters, starts), np.diff(work[np.append(starts, 0) - 1], prepend=0)
+        # The largest go first, since clusters of text can be very uneven.
+        rows.workers.map(lambda task: add_up(tasks[task], facts, move), np.argsort(-sizes).tolist())
 
 
 class PassesInMemory(Passes):
@@ -144,8 +146,7 @@ class PassesInMemory(Passes):
 
     def _measure(self) -> tuple[float, NDArray[np.float64]]:
         if self._measured is None:
-            distances = np.empty(len(self.rows))
-            self._measured = self.rows.errors(self.centres, self.labels, distances), distances
+            self._measured = self.rows.measure(self.centres, self.labels)
         return self._measured
 
     @property

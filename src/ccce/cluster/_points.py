@@ -161,10 +161,13 @@ class Points:
             reject(self.X)
         return total
 
-    def squared_distances(self, point: Matrix) -> NDArray[np.float64]:
+    def measure(self, centres: Matrix, labels: Labels | None) -> tuple[float, NDArray[np.float64]]:
+        """The error, and each row's squared distance to its centre."""
         distances = np.empty(len(self))
-        self.errors(point[None], out=distances)
-        return distances
+        return self.errors(centres, labels, distances), distances
+
+    def squared_distances(self, point: Matrix) -> NDArray[np.float64]:
+        return self.measure(point[None], None)[1]
 
     def distances_to_rows(self, rows: Indices, block: slice) -> Matrix:
         """Roughly, the squared distance of each row of a block to each of those."""

@@ -10,21 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._kernels.cluster import measures, nearest
-from ccce.cluster._assign import FarRows, inertia
+from ccce.cluster._assign import FarRows
 from ccce.cluster._lloyd import run_lloyd
 from ccce.cluster._passes import Solution
 from ccce.cluster._points import Matrix, Points
 
 _MOST_ROUNDS = 40
 _ITERATIONS = 10
-_LEAST_GAIN = 1e-3
+LEAST_GAIN = 1e-3  # the share of the error that makes a change worth its time
 _LEFT_OF_UTILITY = 0.5  # where two equal clusters become one
 
 
 def _measure(rows: Points, solution: Solution) -> NDArray:
     """Each cluster's error."""
-    distances = np.empty(len(rows))
-    rows.errors(solution.centres, solution.labels, distances)
+    _, distances = rows.measure(solution.centres, solution.labels)
     weighted = distances if rows.weights is None else distances * rows.weights
     return np.bincount(solution.labels, weighted, len(solution.centres))
 
@@ -72,7 +71,7 @@ def breathe(
         trial = run_lloyd(rows, _breathe_out(rows, grown.centres, depth), _ITERATIONS, tolerance)
         trial_errors = _measure(rows, trial)
         error = trial_errors.sum()
-        if error > least * (1 - _LEAST_GAIN):
+        if error > least * (1 - LEAST_GAIN):
             depth //= 2
         if error < least:
             best, errors, least = trial, trial_errors, error
@@ -83,9 +82,7 @@ def breathe(
 
 def cost_of_a_centre(rows: Points, centres: Matrix) -> float:
     """Roughly what losing the least useful one adds to the error, once its neighbours have moved in."""
-    errors, utilities = nearest.errors_and_utilities(rows.X, rows.weights, centres)
-    share = utilities.min() / errors.sum() if errors.sum() > 0 else 0
-    return _LEFT_OF_UTILITY * share * inertia(rows.X, rows.weights, centres, rows.workers, cosine=False)
+    return _LEFT_OF_UTILITY * nearest.errors_and_utilities(rows.X, rows.weights, centres)[1].min()
 
 
 def seeds_among(far: FarRows, least_gain: float, most: int) -> Matrix:

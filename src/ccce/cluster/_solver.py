@@ -15,7 +15,7 @@ from ccce.cluster._local import count_first_clusters, settle
 from ccce.cluster._moves import FAR
 from ccce.cluster._passes import Passes, PassesInMemory, Solution
 from ccce.cluster._points import Matrix, Points, SparsePoints
-from ccce.cluster._refine import breathe, cost_of_a_centre, seeds_among, swap_in
+from ccce.cluster._refine import LEAST_GAIN, breathe, cost_of_a_centre, seeds_among, swap_in
 from ccce.cluster._start import as_directions, starting_centres
 from ccce.cluster.seeding._coreset import draw_coreset
 
@@ -28,7 +28,6 @@ _LOCAL_WORK = 8192
 _GAIN_PER_TOL = 30
 # A fit is checked against its so many farthest rows, and repeated at most so often for those that it missed.
 _N_FAR_ROWS, _MOST_RETRIES = 256, 5
-_LEAST_GAIN = 1e-3  # of the error, for a repeat
 
 
 @dataclass
@@ -113,8 +112,7 @@ class Solver:
     def _measure(self, rows: Points, solution: Solution) -> Fit:
         if self.refine == "no":
             return Fit(rows.errors(solution.centres, solution.labels), solution, None)
-        distances = np.empty(len(rows))
-        error = rows.errors(solution.centres, solution.labels, distances)
+        error, distances = rows.measure(solution.centres, solution.labels)
         has_far_rows = distances.max() > FAR * error / rows.mass
         return Fit(error, solution, partial(FarRows.of, rows, distances) if has_far_rows else None)
 
@@ -130,7 +128,7 @@ class Solver:
         if not len(far.values):
             return None
         least_gain = cost_of_a_centre(plain(sample), fit.solution.centres) * (self.rows.mass / sample.mass)
-        seeds = seeds_among(far, max(least_gain, _LEAST_GAIN * usual_error), self.n_clusters // 2)
+        seeds = seeds_among(far, max(least_gain, LEAST_GAIN * usual_error), self.n_clusters // 2)
         if not len(seeds):
             return None
         if sample is not self.rows:

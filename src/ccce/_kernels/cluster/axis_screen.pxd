@@ -5,13 +5,12 @@
 from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
+from ccce._kernels.cluster.distances cimport exact_dot
 from ccce._kernels.cluster.packed_centres cimport STEP_CENTRES, UNDERFLOW_SQUARE
 from ccce._kernels.cluster.packing cimport Scaling, pack_row
 from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TILE_VECTORS
 from ccce._kernels.common.arena cimport allocate
-from ccce._kernels.common.lanes cimport (
-    DLANES, FLANES, dload, dsplat, dsum, dvec, fload, fmax, fsplat, fsqrt, fstore, fsum, fvec,
-)
+from ccce._kernels.common.lanes cimport FLANES, fload, fmax, fsplat, fsqrt, fstore, fsum, fvec
 from ccce._kernels.common.simd cimport real
 from ccce._kernels.common.sizes cimport round_up
 
@@ -34,14 +33,6 @@ cdef inline void lay_out_axes(Axes* axes, size_t* arena, Py_ssize_t n_features) 
     axes.values = <float*>allocate(arena, N_AXES * axes.stride * sizeof(float))
     axes.point = <float*>allocate(arena, axes.stride * sizeof(float))
     axes.exact = <double*>allocate(arena, N_AXES * axes.stride * sizeof(double))
-
-
-cdef inline double exact_dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t v
-    cdef dvec total = dsplat(0)
-    for v in range(count // DLANES):
-        total += dload(a + v * DLANES) * dload(b + v * DLANES)
-    return dsum(total)
 
 
 cdef inline void orthonormalise(const Axes* axes) noexcept nogil:

@@ -65,6 +65,15 @@ cdef inline double squared_length(const real* row, Py_ssize_t n_features) noexce
     return dsum(even + odd)
 
 
+cdef inline double exact_dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    """`count` is a whole number of vectors."""
+    cdef Py_ssize_t v
+    cdef dvec total = dsplat(0)
+    for v in range(count // DLANES):
+        total += dload(a + v * DLANES) * dload(b + v * DLANES)
+    return dsum(total)
+
+
 cdef inline void add_row(double* total, const real* row, double weight, Py_ssize_t n_features) noexcept nogil:
     """`total` is padded to whole vectors: a masked store would stall the next load of it."""
     cdef Py_ssize_t f = 0

@@ -263,7 +263,7 @@ cdef inline int32_t decide_in_open_groups(
 ) noexcept nogil:
     """The first of the nearest centres by exact distances, or -1 if none is finite. Sets the upper bound."""
     cdef const GroupBounds* bounds = batch.bounds
-    cdef Py_ssize_t group, panel, place, row = batch.rows[slot], d = batch.packed.scaling.n_features
+    cdef Py_ssize_t group, panel, place, n_lanes, row = batch.rows[slot], d = batch.packed.scaling.n_features
     cdef int32_t centre, label = -1
     cdef double distance, best = INFINITY
     cdef fvec scores, bar = fsplat(score_beyond(batch.packed, batch.norms[slot], upper))
@@ -274,7 +274,8 @@ cdef inline int32_t decide_in_open_groups(
         for panel in range(group * bounds.group_size // FLANES, ceil_div(group_end(bounds, group), FLANES)):
             # Scoring a panel again costs about two exact distances, and rules out most of its centres.
             panel_scores(batch, panel, &slot, 1, 1, &scores)
-            close = ~fless_bits(bar, scores) & ((1u << min(<int>FLANES, bounds.n_centres - panel * FLANES)) - 1)
+            n_lanes = min(<Py_ssize_t>FLANES, bounds.n_centres - panel * FLANES)
+            close = ~fless_bits(bar, scores) & ((1u << n_lanes) - 1)
             batch.n_rescored += FLANES
             batch.n_exact += count_bits(close)
             while close:

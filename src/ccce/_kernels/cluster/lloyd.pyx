@@ -97,7 +97,8 @@ cdef class Lloyd(TeamKernel):
         self.repack()
 
     cdef size_t lay_out(self, size_t arena, Py_ssize_t most_groups) noexcept:
-        lay_out_centres(&self.packed, &arena, self.k, self.d, quantising_pays(self.k, self.d))
+        lay_out_centres(&self.packed, &arena, self.k, self.d, False)
+        set_quantised(&self.packed, quantising_pays(self.k, self.d))
         lay_out_sums(&self.sums, &arena, ceil_div(self.n, self.block_rows), self.k, self.d)
         self.steps = <double*>allocate(&arena, self.k * sizeof(double))
         if self.grouped:
@@ -309,7 +310,7 @@ cdef class Lloyd(TeamKernel):
     cdef void search_open_groups(
         self, Py_ssize_t block, const Py_ssize_t* rows, Py_ssize_t n_rows, size_t scratch
     ) noexcept nogil:
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, saved_scores
         cdef Batch batch
         lay_out_batch(&batch, &scratch, &self.packed, &self.group_bounds, &self.panels)
         for i in range(n_rows):
@@ -319,10 +320,11 @@ cdef class Lloyd(TeamKernel):
             if batch.count == BATCH_ROWS or i == n_rows - 1:
                 self.finish_batch(block, &batch)
         if self.packed.quantised:
+            saved_scores = batch.n_scanned - RESCORING_FACTOR * batch.n_rescored
             atomic_add(
                 &self.quantising_loss,
                 batch.n_exact * (self.d + CLOSE_CALL_CYCLES) // 2
-                + (RESCORING_FACTOR * batch.n_rescored - batch.n_scanned) * self.d // PRODUCTS_PER_SAVED_CYCLE,
+                - saved_scores * self.d // PRODUCTS_PER_SAVED_CYCLE,
             )
 
     cdef void finish_batch(self, Py_ssize_t block, Batch* batch) noexcept nogil:

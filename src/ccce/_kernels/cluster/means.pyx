@@ -4,11 +4,11 @@ from libc.math cimport NAN, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from ccce._kernels.cluster.distances cimport squared_distance, squared_length
+from ccce._kernels.cluster.distances cimport exact_dot, squared_distance, squared_length
 from ccce._kernels.cluster.rows cimport (
     Rows, add_scaled, copy_scaled, fetch_row, open_rows, start_of, weight_of,
 )
-from ccce._kernels.common.lanes cimport DLANES, dload, dsplat, dsum, dvec
+from ccce._kernels.common.lanes cimport DLANES
 from ccce._kernels.common.simd cimport real
 from ccce._kernels.common.sizes cimport all_below, check_shapes, round_up
 
@@ -36,14 +36,6 @@ def sort_by_label(const int32_t[::1] labels, Py_ssize_t k):
             order[places[labels[row] + 1]] = row
             places[labels[row] + 1] += 1
     return rows, ends[: k + 1]
-
-
-cdef double total_length(const double* total, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t v
-    cdef dvec squares = dsplat(0)
-    for v in range(width // DLANES):
-        squares += dload(total + v * DLANES) * dload(total + v * DLANES)
-    return sqrt(dsum(squares))
 
 
 def move_centres(
@@ -84,7 +76,7 @@ def move_centres(
                 if weight > 0:
                     add_scaled(&total[0], &rows, row, weight)
                     mass += weight
-            divisor = mass if rows.scales == NULL else total_length(&total[0], total.shape[0])
+            divisor = mass if rows.scales == NULL else sqrt(exact_dot(&total[0], &total[0], total.shape[0]))
             facts[label, 0], facts[label, 1], facts[label, 2] = mass, divisor, 0
             divide_and_clear(&total[0], divisor, &mean[0], d)
             if divisor > 0:

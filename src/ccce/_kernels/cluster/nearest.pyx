@@ -154,7 +154,7 @@ def label(const real[:, ::1] X, const real[:, ::1] centres, int32_t[::1] labels)
 
 
 def errors_and_utilities(const real[:, ::1] X, const double[::1] weights, const real[:, ::1] centres):
-    """Per centre, roughly and in a unit of its own: its rows' squared error, and what losing it would add."""
+    """Per centre, roughly: its rows' squared error, and what losing it would add."""
     cdef Py_ssize_t i, count = 1, start = 0, k = centres.shape[0], d = X.shape[1]
     check_shapes(
         min(k, d) > 0 and centres.shape[1] == d and (weights is None or weights.shape[0] == X.shape[0]),
@@ -178,4 +178,5 @@ def errors_and_utilities(const real[:, ::1] X, const double[::1] weights, const 
                 totals[0, search.labels[i]] += weight * error
                 totals[1, search.labels[i]] += weight * (<double>search.lower[i] * search.lower[i] - error)
             start += count
-    return result
+    with np.errstate(over="ignore"):
+        return result / <double>packed.scaling.scale / <double>packed.scaling.scale

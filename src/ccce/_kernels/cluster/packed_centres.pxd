@@ -67,7 +67,7 @@ cdef inline float* allocate_floats(size_t* arena, Py_ssize_t n_features) noexcep
 
 
 cdef inline void set_quantised(PackedCentres* packed, bint quantised) noexcept nogil:
-    """Every buffer has room for either form. The centres must be packed again."""
+    """Only centres that were laid out as floats have room for either form. They must be packed again."""
     cdef Py_ssize_t d = packed.scaling.n_features
     packed.quantised = quantised and HAS_PAIRS and d < MOST_QUANTISED_FEATURES
     packed.width, packed.quantising_error = d, 0
@@ -84,7 +84,7 @@ cdef inline void lay_out_centres(
     packed.n_centres, packed.longest = n_centres, 0
     set_quantised(packed, quantised)
     # An odd number of vectors spreads the rows over the cache's sets.
-    packed.stride = round_up(n_features, FLANES) | FLANES
+    packed.stride = round_up(packed.width, FLANES) | FLANES
     packed.values = <float*>allocate(arena, padded * packed.stride * sizeof(float))
     packed.half_norms = <float*>allocate(arena, padded * sizeof(float))
     packed.units = <float*>allocate(arena, padded * sizeof(float))

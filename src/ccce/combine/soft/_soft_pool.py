@@ -27,7 +27,7 @@ HALF_TRUSTED_UNITS = 1.0
 # The matrix's ridge grows with the Brier score, since it has many parameters with which to fit noise.
 LEAST_MATRIX_RIDGE, MATRIX_RIDGE = 3.0, 25.0
 MAX_MATRIX_VALUES = 8192
-# Of the loss, for a step of the fit. A tenth of it takes a third more steps, and gains nothing on new rows.
+# Of the loss, for a step of the fit. A tenth of it gains nothing on new rows.
 TOLERANCE = 1e-5
 
 
