@@ -6,8 +6,10 @@ times as fast under OPENBLAS_CORETYPE=Haswell: try both.
 
 import argparse
 import time
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
+import dask.array as da
 import faiss
 import numpy as np
 import sklearn.cluster
@@ -84,14 +86,31 @@ def default_fits(sets, peer_name, peer):
         )
 
 
+@contextmanager
+def on_dask(X):
+    """X in 16 chunks, in the memory of one worker with two threads."""
+    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False, "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        chunks, shape = client.scatter(np.split(X, 16), hash=False), (len(X) // 16, X.shape[1])
+        yield da.concatenate([da.from_delayed(chunk, shape, X.dtype) for chunk in chunks])
+
+
 def variants():
     table, X = Table("60,000 embeddings, k = 1,000", "ccce", "over faiss"), embeddings(60_000)
-    for name, options, theirs, unit in (
-        ("`refine=True`", {"refine": True}, {}, 1),
-        ('`metric="cosine"`, beside spherical k-means', {"metric": "cosine"}, {"spherical": True}, 2),
+    for name, options, theirs, unit, hold in (
+        ("`refine=True`", {"refine": True}, {}, 1, nullcontext),
+        (
+            '`metric="cosine"`, beside spherical k-means',
+            {"metric": "cosine"},
+            {"spherical": True},
+            2,
+            nullcontext,
+        ),
+        ("the same on Dask", {"metric": "cosine"}, {"spherical": True}, 2, on_dask),
     ):
         faiss_time, _, faiss_inertia = with_faiss(X, 1000, **theirs)
-        ours, model = timed(ccce.KMeans(1000, random_state=0, **options).fit, X)
+        with hold(X) as rows:
+            ours, model = timed(ccce.KMeans(1000, random_state=0, **options).fit, rows)
         table.row(
             name, duration(ours), f"{faiss_time / ours:.1f}×, {unit * model.inertia_ / faiss_inertia:.3f}"
         )
@@ -127,15 +146,10 @@ def growth():
 
 
 def a_million():
-    import dask.array as da
-
     table, X = Table("1,000,000 patches × 384, k = 4,096", "time", "inertia"), patches(1_000_000, 8, 16)
     seconds, model = timed(ccce.KMeans(4096, random_state=0).fit, X)
     table.row("in memory", duration(seconds), f"{model.inertia_:,.0f}")
-    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False, "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        chunks = client.scatter(np.split(X, 16), hash=False)
-        lazy = da.concatenate([da.from_delayed(chunk, (62_500, 384), X.dtype) for chunk in chunks])
+    with on_dask(X) as lazy:
         seconds, model = timed(ccce.KMeans(4096, random_state=0).fit, lazy)
     table.row("on Dask, two threads", duration(seconds), f"{model.inertia_:,.0f}")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import faiss
 import numpy as np
+from benchmarks.cluster.vectors import embeddings, patches
 from benchmarks.harness import Table, best_time, duration
 from scipy.cluster.vq import vq
 from scipy.special import softmax
@@ -49,8 +50,9 @@ def time_scoring(downstream, rng):
 
 def time_nearest(downstream, rng):
     table = Table("Features, centres", "Rows a call", "Cython, a row", "Fastest peer, a row", "Ratio")
-    for n_features, n_centres in [(3, 9), (11, 45), (57, 150)]:
-        X, centres = (rng.normal(size=(n, n_features)).astype(np.float32) for n in (N_ROWS, n_centres))
+    normal = [(rng.normal(size=(N_ROWS, d)).astype(np.float32), k) for d, k in [(3, 9), (11, 45), (57, 150)]]
+    for X, n_centres in [*normal, (embeddings(N_ROWS), 1000), (patches(N_ROWS, 16, 16), 500)]:
+        n_features, centres = X.shape[1], ccce.KMeans(n_centres, random_state=0).fit(X).cluster_centers_
         index = faiss.IndexFlatL2(n_features)
         index.add(centres)
         peers = {
