@@ -61,7 +61,9 @@ def test_labels_are_exact_where_packing_is_not(variant, dtype, n_features, kind,
         centres[::2] += 1e5
         X = centres[rng.integers(40, size=400)] + rng.standard_normal((400, n_features))
     X, centres = X.astype(dtype), centres.astype(dtype)
-    assert_array_equal(nearest_labels(X, centres), oracles.nearest(X, centres))
+    expected = oracles.nearest(X, centres)
+    assert_array_equal(nearest_labels(X, centres), expected)
+    assert_array_equal([nearest_labels(row[None], centres)[0] for row in X], expected)  # alone, unpacked
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -102,7 +104,7 @@ def test_labels_are_exact_behind_each_screen(variant, dtype, n_centres, n_featur
 
 @pytest.mark.parametrize("precision", ["f32", "f64"])
 @pytest.mark.parametrize("n_rows", [1, 5, 6, 100])
-@pytest.mark.parametrize(("n_centres", "n_features"), [(3, 2), (21, 19)])
+@pytest.mark.parametrize(("n_centres", "n_features"), [(3, 2), (21, 19), (9, 70)])
 def test_the_row_function_works_in_the_callers_unaligned_scratch(
     variant, precision, n_rows, n_centres, n_features
 ):

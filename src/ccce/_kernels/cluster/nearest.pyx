@@ -1,15 +1,16 @@
 """Each row's nearest centre, with the labels of direct float64 differences."""
 
+from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from ccce._kernels.cluster.distances cimport NARROW_FEATURES, squared_distance
-from ccce._kernels.cluster.packed_centres cimport PackedCentres, pack_centres, set_quantised
+from ccce._kernels.cluster.packed_centres cimport UNDERFLOW_SQUARE, PackedCentres, pack_centres, set_quantised
 from ccce._kernels.cluster.packing cimport fit_scaling
 from ccce._kernels.cluster.screening cimport AXES, BYTES, Screen, lay_out_screen, may_screen, screen_rows
 from ccce._kernels.cluster.tile_search cimport TILE_ROWS, TileSearch, lay_out_tiles, search_tile
 from ccce._kernels.common.arena cimport CACHE_LINE
-from ccce._kernels.common.simd cimport real
+from ccce._kernels.common.simd cimport LANES, load, load_first, real, reduce_add, splat, vec
 from ccce._kernels.common.sizes cimport check_shapes
 
 import numpy as np
@@ -18,6 +19,8 @@ import numpy as np
 cdef enum:
     FEWEST_PACKED_ROWS = 6  # below this, packing the centres costs more than it saves
     MOST_PACKED_CENTRES = 1 << 24  # float32 lanes count no further
+    ROUGH_SUMS = 4  # hide the latency of a multiply-add
+    FEWEST_ROUGH = 32  # with fewer features, a mispredicted branch costs more than float64 does
 
 
 cdef size_t work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:
@@ -68,12 +71,35 @@ cdef Py_ssize_t search_next(
     return 0 if search_tile(packed, search, count) else count
 
 
+cdef inline bint is_beyond(const real* a, const real* b, Py_ssize_t d, double squared) noexcept nogil:
+    """Whether differences in the rows' own precision prove a finite squared distance above that."""
+    cdef Py_ssize_t u, f = 0
+    cdef vec gaps
+    cdef vec sums[ROUGH_SUMS]
+    for u in range(ROUGH_SUMS):
+        sums[u] = splat(0)
+    while f + ROUGH_SUMS * LANES <= d:
+        for u in range(ROUGH_SUMS):
+            gaps = load(a + f + u * LANES) - load(b + f + u * LANES)
+            sums[u] += gaps * gaps
+        f += ROUGH_SUMS * LANES
+    while f < d:
+        u = min(<Py_ssize_t>LANES, d - f)
+        gaps = load_first(a + f, u) - load_first(b + f, u)
+        sums[0] += gaps * gaps
+        f += LANES
+    cdef double rough = reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]))
+    return squared + UNDERFLOW_SQUARE < rough * (1 - (d + 8) * <double>FLT_EPSILON) < INFINITY
+
+
 cdef int32_t exact_nearest(const real* row, const real* centres, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
     """The first of the nearest centres, or -1 if no distance is finite or a centre is not."""
     cdef Py_ssize_t j
     cdef int32_t label = -1
     cdef double distance, best = INFINITY, total = 0
     for j in range(k):
+        if sizeof(real) < sizeof(double) and d >= FEWEST_ROUGH and is_beyond(row, centres + j * d, d, best):
+            continue
         distance = squared_distance(row, centres + j * d, d)
         total += distance
         label = <int32_t>j if distance < best else label
