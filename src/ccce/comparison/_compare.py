@@ -18,9 +18,9 @@ from ccce._utils.progress import progress
 from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
 from ccce.combine._base import BaseCombiner
-from ccce.comparison._fold_scores import FoldScorer, read_scoring
+from ccce.combine._fold_scores import FoldScorer, read_scoring
+from ccce.combine._stored_outputs import StoredOutputs, read_outputs
 from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
-from ccce.comparison._stored_outputs import StoredOutputs, read_outputs
 
 
 def compare(
