@@ -17,6 +17,11 @@ def best_time(function, budget=1.0, min_runs=3):
     return min(times)
 
 
+def each_row(function, rows):
+    for row in rows:
+        function(row)
+
+
 def peak_bytes(function):
     """The most memory that a call holds at once. Kernels work in NumPy's buffers, so this sees them too."""
     tracemalloc.start()

@@ -3,7 +3,7 @@
 # Arrays are C-contiguous and belong to the caller. `work` is scratch of any alignment, one buffer for each
 # thread. Every function but `borrow` runs without the GIL, allocates nothing and never raises.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 # Opaque. It is valid, and never changes, for as long as its Scorer is alive.
 ctypedef void Model
@@ -46,6 +46,26 @@ cdef int predict_proba_raw_f64(
 ) noexcept nogil
 cdef int predict_proba_raw_f32(
     const Model* model, const float* outputs, Py_ssize_t n_rows, float* out, void* work
+) noexcept nogil
+
+# Decisions, from profiles or raw outputs as above. labels: (n_rows,) indices of classes, or where
+# `is_multilabel`, (n_rows, n_classes) of 0 and 1. defers: (n_rows,) of 0 and 1, or NULL.
+cdef bint is_multilabel(const Model* model) noexcept nogil
+cdef int predict_f64(
+    const Model* model, const double* profiles, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil
+cdef int predict_f32(
+    const Model* model, const float* profiles, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil
+cdef int predict_raw_f64(
+    const Model* model, const double* outputs, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil
+cdef int predict_raw_f32(
+    const Model* model, const float* outputs, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
 ) noexcept nogil
 
 # rows: (n_rows, n_features); centres: (n_centres, n_features); labels and squared_distances: (n_rows,).

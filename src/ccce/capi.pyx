@@ -1,9 +1,9 @@
 """The public Cython API. It is compiled for the baseline, and reaches the CPU's variant through pointers."""
 
-from libc.stdint cimport INT32_MAX, int32_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 
 from ccce._kernels.serving cimport raw_outputs
-from ccce._kernels.serving.handle cimport MODEL_OUTPUTS, PROBABILITIES, PROFILES, Form, Handle, Job
+from ccce._kernels.serving.handle cimport LABELS, MODEL_OUTPUTS, PROBABILITIES, PROFILES, Form, Handle, Job
 
 from ccce import _kernels
 from ccce.serving import Scorer
@@ -39,15 +39,25 @@ cdef size_t work_size(const Model* model) noexcept nogil:
     return (<const Handle*>model).work_size if model != NULL else 0
 
 
+cdef int run(const Model* model, Job job, void* work) noexcept nogil:
+    cdef const Handle* handle = <const Handle*>model
+    cdef bint lacks_buffer = job.profiles == NULL or job.out == NULL or work == NULL
+    if model == NULL or job.n_rows < 0 or (job.n_rows > 0 and lacks_buffer):
+        return BAD_ARGUMENT
+    return handle.score(handle, &job, work)
+
+
 cdef int score(
     const Model* model, const void* profiles, Form form, bint single, Py_ssize_t n_rows, void* out, void* work
 ) noexcept nogil:
-    cdef const Handle* handle = <const Handle*>model
-    cdef Job job
-    if model == NULL or n_rows < 0 or (n_rows > 0 and (profiles == NULL or out == NULL or work == NULL)):
-        return BAD_ARGUMENT
-    job = Job(profiles, form, single, n_rows, PROBABILITIES, out, single, 0)
-    return handle.score(handle, &job, work)
+    return run(model, Job(profiles, form, single, n_rows, PROBABILITIES, out, single, 0, NULL), work)
+
+
+cdef int decide(
+    const Model* model, const void* profiles, Form form, bint single, Py_ssize_t n_rows, int32_t* labels,
+    uint8_t* defers, void* work,
+) noexcept nogil:
+    return run(model, Job(profiles, form, single, n_rows, LABELS, labels, False, 0, defers), work)
 
 
 cdef int predict_proba_one_f64(
@@ -94,6 +104,38 @@ cdef int predict_proba_raw_f32(
     const Model* model, const float* outputs, Py_ssize_t n_rows, float* out, void* work
 ) noexcept nogil:
     return score(model, outputs, MODEL_OUTPUTS, True, n_rows, out, work)
+
+
+cdef bint is_multilabel(const Model* model) noexcept nogil:
+    return model != NULL and (<const Handle*>model).conversions.multilabel
+
+
+cdef int predict_f64(
+    const Model* model, const double* profiles, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil:
+    return decide(model, profiles, PROFILES, False, n_rows, labels, defers, work)
+
+
+cdef int predict_f32(
+    const Model* model, const float* profiles, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil:
+    return decide(model, profiles, PROFILES, True, n_rows, labels, defers, work)
+
+
+cdef int predict_raw_f64(
+    const Model* model, const double* outputs, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil:
+    return decide(model, outputs, MODEL_OUTPUTS, False, n_rows, labels, defers, work)
+
+
+cdef int predict_raw_f32(
+    const Model* model, const float* outputs, Py_ssize_t n_rows, int32_t* labels, uint8_t* defers,
+    void* work,
+) noexcept nogil:
+    return decide(model, outputs, MODEL_OUTPUTS, True, n_rows, labels, defers, work)
 
 
 cdef size_t nearest_work_size(Py_ssize_t n_centres, Py_ssize_t n_features) noexcept nogil:

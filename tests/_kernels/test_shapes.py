@@ -23,7 +23,8 @@ from ccce._kernels.cluster import (
 from ccce._kernels.combine import bag_loss, confusions, forest, softmax_loss, statistics
 from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce.cluster._moves import TRANSFER
-from ccce.serving._record import METHODS
+from ccce.serving._layout import build_decider
+from ccce.serving._record import METHODS, count_bins
 
 N, D, K = 8, 3, 2
 
@@ -37,6 +38,7 @@ def calls():
     scorer = make("soft-ccce").fit(*profiles()).scorer()
     voter = scorer._engine.layouts[0]["voter"]
     neighbours = _kernels.compiled("neighbours", "f32", _kernels.variant)
+    tallies, counts = _kernels.Kernel("tallies"), np.ones((K, count_bins(D)))
     held, found, to_all = sparse.csr_array(X), np.empty(N, TRANSFER), np.array([[0, 1]] * K, np.int32)
     return {
         "local search": (
@@ -106,6 +108,9 @@ def calls():
             [f32(N, 12), np.zeros((N, 4), np.uint8), i32(N), labels, f32(N), labels, X, i32(N), f32(N)],
             [(5, 0)],
         ),
+        "decide": (scorer._engine.decider.decide, [X], [(0, 0)]),
+        "tally": (tallies.tally, [np.ones((N, K, D)), centres, w, np.ones(16), 0, counts], []),
+        "compare": (tallies.compare, [counts, counts], []),
         "evidence": (scorer._engine.evidence, [0, np.ones((1, 4, 3))], [(1, 0)]),
     }
 
@@ -144,7 +149,15 @@ def test_every_method_has_a_routine_and_every_routine_a_method(variant):
 def test_an_incomplete_layout_is_refused(variant, name):
     scoring = _kernels.compiled("scoring", "f64", variant)
     (layout,) = make(name).fit(*profiles()).scorer()._engine.layouts
-    others = build_converter(Reading.of_probabilities(4), 3), None, {}, "raw", 1, 0
+    others = (
+        build_converter(Reading.of_probabilities(4), 3),
+        build_decider({}, 3, False),
+        None,
+        [0, 1, 2],
+        "raw",
+        1,
+        0,
+    )
     with pytest.raises(KeyError, match="forgotten"):
         scoring.Engine([layout | {"routine": "forgotten"}], *others)
     for array in (name.removesuffix("?") for name in scoring.ROUTINES[layout["routine"]][-1]):

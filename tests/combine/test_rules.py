@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import ccce
+from ccce.serving import _summary
 from ccce.serving._layout import sorting_network
 
 close = partial(assert_allclose, rtol=1e-9, atol=1e-12)
@@ -191,8 +192,10 @@ def test_ties_favour_no_class(name, n_classes):
     assert_allclose(mirrored[:, ::-1], make(name, **options).fit(P, y).predict_proba(P), atol=1e-9)
 
 
-def test_naive_bayes_over_many_classes_holds_its_table_once(tmp_path):
+def test_naive_bayes_over_many_classes_holds_its_table_once(tmp_path, monkeypatch):
     P, y, table_bytes = np.eye(1500, dtype=np.float32)[:, None], np.arange(1500), 8 * 1500**2
+    monkeypatch.setattr(_summary, "MOST_VALUES", 0)  # its rows do not grow with the table
+    monkeypatch.setattr(_summary, "FEWEST_ROWS", 32)
     bayes = ccce.NaiveBayes()
     assert peak_bytes(lambda: bayes.fit(P, y)) < 1.1 * table_bytes
     assert peak_bytes(lambda: bayes.save(tmp_path / "model")) < 0.1 * table_bytes

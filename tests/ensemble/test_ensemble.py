@@ -302,7 +302,7 @@ def test_bad_parameters_name_their_cause(options, error, message):
     [
         (X, y[1:], "150 rows, but y has 149"),
         (X, np.zeros(150), "only one class"),
-        (X, np.column_stack([y, y]), "one label a row"),
+        (X, np.column_stack([y, y]), "only 0 and 1"),
         (X, [None, *y[1:]], "missing"),
         (pd.DataFrame(X), pd.Series(y)[::-1], "another order"),
     ],

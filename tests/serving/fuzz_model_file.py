@@ -54,11 +54,12 @@ WORDS = [
     *_file.LABEL_TYPES,
     "softmax",
     "normalise",
+    "sigmoid",
     "",
     "\0",
     "\ud800",
 ]
-OPTIONAL = {name for name, field in _record.METHODS["soft"].fields.items() if field.optional}
+OPTIONAL = {name for name, field in _record.METHODS["soft"].fields.items() if field.optional} | {"axes"}
 JSON_VALUES = [*NUMBERS, *INTEGERS, *WORDS, 2**64, 10**400, None, True, False, [], {}, [[]], ["a", "a"]]
 
 
@@ -94,6 +95,17 @@ def seed_files(folder):
             paths.append(folder / f"seed-{len(paths)}.ccce")
             options = {"kind": {"net": "logit", "bureau": "score", "judge": "label"}, "pos_label": labels[0]}
             clone(combiner).set_params(missing=missing, **options).fit(raw, y).save(paths[-1])
+        Y = P[:, 0] > 0.4
+        for fitted in (
+            ccce.DecisionPolicy(ccce.LogPool(missing=missing), costs=1 - np.eye(len(labels))).fit(X, y),
+            ccce.DecisionPolicy(ccce.FixedRule(missing=missing), metric="f1_macro", max_error=0.5).fit(X, y),
+            ccce.MultiLabelPool(kind=["proba", "logit", "score"], missing=missing).fit(X, Y, P[:, 0, 0]),
+            ccce.DecisionPolicy(ccce.MultiLabelPool(missing=missing), costs=[[0, 1], [3, 0]]).fit(X, Y),
+        ):
+            paths.append(folder / f"seed-{len(paths)}.ccce")
+            fitted.save(paths[-1])
+    paths.append(folder / "many-labels.ccce")
+    ccce.MultiLabelPool().fit(rng.random((20, 1, 70)), rng.integers(2, size=(20, 70))).save(paths[-1])
     return paths + sorted(Path(__file__).with_name("version_1").iterdir())
 
 
@@ -114,6 +126,11 @@ def check(data):
     return True
 
 
+def check_probabilities(answers, record):
+    assert 0 <= answers.min() <= answers.max() <= 1 + 1e-12, answers
+    assert record.reading.multilabel or np.allclose(answers.sum(axis=1), 1), answers
+
+
 def check_raw_answers(scorer, record):
     """On each model's own kind of output, through the batch path and the one for a single row."""
     classes, outputs = record.classes, []
@@ -126,8 +143,7 @@ def check_raw_answers(scorer, record):
         )
         outputs.append(ModelOutput(classes[[0, -1, 0, 1]] if model.kind == "label" else values))
     answers = scorer.predict_proba(Outputs(each=tuple(outputs)))
-    assert (answers >= 0).all(), answers
-    assert np.allclose(answers.sum(axis=1), 1), answers
+    check_probabilities(answers, record)
     if record.model_names:
         row = {name: output.values[2] for name, output in zip(record.model_names, outputs, strict=True)}
         assert np.array_equal(scorer.predict_proba_one(row), answers[2])
@@ -143,10 +159,17 @@ def check_answers(scorer, record):
         P[1, 1:] = P[2, ::2] = P[5, :2] = P[6] = np.nan
     for profiles in (P, P.astype(np.float32)):
         answers = scorer.predict_proba(profiles)
-        assert (answers >= 0).all(), answers
-        assert np.allclose(answers.sum(axis=1), 1), answers
+        check_probabilities(answers, record)
         assert np.array_equal(scorer.predict_proba_one(profiles[5]), answers[5])
-        assert np.array_equal(scorer.predict(profiles), record.classes[answers.argmax(axis=1)])
+        labels = scorer.predict(profiles)
+        assert np.array_equal(scorer.predict_one(profiles[5]), labels[5])
+        assert scorer.defers(profiles).shape == (7,)
+        if not (record.decision or record.reading.multilabel):
+            assert np.array_equal(labels, record.classes[answers.argmax(axis=1)])
+        if record.summary:
+            report = scorer.drift(profiles)
+            assert np.isfinite(report.effects).all(), report
+            assert "fused answer" in repr(report)
         assert not np.isnan(scorer.supports(profiles)).any()
     try:
         repr(scorer.explain(P))
@@ -186,7 +209,8 @@ def encode(header):
 
 
 def holders_of(header):
-    return header["rules"] + header.get("reading", {}).get("models", [])
+    others = [header[key] for key in ("decision", "summary") if key in header]
+    return header["rules"] + others + header.get("reading", {}).get("models", [])
 
 
 def specs_of(header):
@@ -218,6 +242,8 @@ def resize_axis(header, rng):
     sizes = {axis: size, "features": header["n_models"] * len(header["classes"])}
     if axis == "models":
         sizes["sources"] = size + 3 + any(spec["name"] == "confusions" for spec in specs_of(header))
+    sizes |= {"terms": header["n_models"] + 1, "bins": _record.count_bins(len(header["classes"]))}
+    fields = fields | _record._DECISION | _record._MULTILABEL_DECISION | _record._SUMMARY
     for spec in specs_of(header):
         field = fields.get(spec["name"], _record.Field(("classes",) if spec["name"] == "bias" else ()))
         for index, name in enumerate(field.axes):

@@ -21,11 +21,11 @@ def as_version_1(request, tmp_path):
     """Saves a combiner in the layout that the first release wrote, and loads that."""
 
     def convert(combiner):
-        combiner.save(path := tmp_path / "model")
+        ccce.Scorer(combiner.scorer()._record._replace(summary={})).save(path := tmp_path / "model")
         data = path.read_bytes()
         magic, _, size = struct.unpack_from("<8sII", data)
         header, arrays = json.loads(data[32 : 32 + size]), data[32 + size :]
-        del header["reading"], header["rules"][0]["ties"]
+        del header["reading"], header["decision"], header["summary"], header["rules"][0]["ties"]
         text = json.dumps(header).encode()
         sizes = len(text), len(arrays), zlib.crc32(text), zlib.crc32(arrays)
         path.write_bytes(struct.pack("<8sIIQII", magic, 1, *sizes) + text + arrays)

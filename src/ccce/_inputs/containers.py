@@ -142,7 +142,7 @@ def to_array(data: Any, what: str) -> NDArray:
     data = unwrap(data)
     if is_dask(data):
         return whole_rows(as_dask_array(data))
-    if _is_sparse(data):
+    if is_sparse(data):
         raise TypeError(f"{what} is sparse: call .toarray() on it.")
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         return data.astype(np.float64 if data.dtype.kind in "fiub" else object).filled(np.nan)  # type: ignore[attr-defined]
@@ -196,7 +196,7 @@ def to_numbers(array: NDArray, what: str) -> NDArray:
     return array
 
 
-def _is_sparse(data: Any) -> bool:
+def is_sparse(data: Any) -> bool:
     return hasattr(data, "tocsr")
 
 
@@ -213,7 +213,7 @@ def count_rows(data: Any) -> int:
 
 def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
     """The rows by position, in the same kind of container."""
-    if _is_sparse(data):
+    if is_sparse(data):
         return data[rows] if data.format == "csc" else data.tocsr()[rows].asformat(data.format)
     if isinstance(data, list | tuple):
         return [data[row] for row in rows.tolist()]

@@ -174,7 +174,7 @@ def _sum_to_one(columns: Any) -> bool:
     return bool((gaps < SUM_TOLERANCE).any())
 
 
-def _check_together(outputs: dict[int, ModelOutput], names: tuple[str, ...] | None) -> None:
+def check_row_counts(outputs: dict[int, ModelOutput], names: tuple[str, ...] | None) -> None:
     first, n_rows = next((index, output.values.shape[0]) for index, output in outputs.items())
     for index, output in outputs.items():
         if abs(output.values.shape[0] - n_rows) > 0:  # not where a lazy one's is unknown, and so NaN
@@ -182,6 +182,10 @@ def _check_together(outputs: dict[int, ModelOutput], names: tuple[str, ...] | No
                 f"The output of {describe_model(index, names)} has {output.values.shape[0]} rows, but that "
                 f"of {describe_model(first, names)} has {n_rows}."
             )
+
+
+def _check_together(outputs: dict[int, ModelOutput], names: tuple[str, ...] | None) -> None:
+    check_row_counts(outputs, names)
     framed = {
         describe_model(index, names): output.headers
         for index, output in outputs.items()

@@ -16,6 +16,7 @@ from ccce._inputs.blockwise import build_blockwise
 from ccce._inputs.columns import whole_numbers_error
 from ccce._inputs.headers import classes_for_fit, classes_without_y
 from ccce._inputs.labels import distinct_answers, some_labels, to_classes, to_labels
+from ccce._inputs.multilabel import by_label, label_names, place_labels
 from ccce._inputs.placement import Profiles, in_fitted_order, place, simplify
 from ccce._inputs.reading import ModelInput, Reading, read_kinds
 from ccce._inputs.recognition import Outputs, describe_model, recognise_batch, recognise_list
@@ -129,6 +130,18 @@ def read_for_fit(X: Any, y_labels: NDArray, options: InputOptions, *aligned: Any
     return place(outputs, classes, Reading(tuple(map(by_kind.__getitem__, kinds)), pos_label), fitting=True)
 
 
+def read_for_multilabel_fit(X: Any, y: Any, options: InputOptions, *aligned: Any) -> Profiles:
+    """Likewise where `y` is a 0/1 matrix. A model's 0 and 1 are its probabilities."""
+    if options.pos_label not in (None, 1):
+        raise ValueError(
+            f"With several labels, each value speaks for its label: drop pos_label={options.pos_label!r}."
+        )
+    outputs = recognise_batch(by_label(X), (y, *aligned))
+    kinds = read_kinds(options.kind, outputs.names, outputs.n_models)
+    models = tuple(ModelInput("proba" if kind == "label" else kind) for kind in kinds)
+    return place_labels(outputs, label_names(y, options.classes, outputs), Reading(models, multilabel=True))
+
+
 def positive_class(pos_label: Any, classes: NDArray) -> int | None:
     """Its place among two sorted classes. Among more, no value is lone."""
     if pos_label is None:
@@ -161,6 +174,7 @@ def read_for_scoring(
     X: Any, names: tuple[str, ...] | None, classes: NDArray, reading: Reading
 ) -> tuple[Any, bool]:
     """The profiles, and whether they are raw. X may have been recognised already."""
+    X = by_label(X) if reading.multilabel else X
     outputs = in_fitted_order(X if isinstance(X, Outputs) else recognise_batch(X), names)
     expected = len(reading.models), len(classes)
     is_array = outputs.whole is not None and outputs.whole.ndim == 3
@@ -179,7 +193,10 @@ def read_for_scoring(
             "X has a value for each model and class, but the fit had one score a row from some model. Pass a "
             "mapping of outputs, or one column for each model."
         )
-    profiles = place(simplify(outputs, reading), classes, reading, fitting=False)
+    if reading.multilabel:
+        profiles = place_labels(outputs, classes, reading)
+    else:
+        profiles = place(simplify(outputs, reading), classes, reading, fitting=False)
     if profiles.knows is not None:
         return as_probabilities(profiles), False
     return profiles.values, not (is_array and reading.arrays_are_profiles)

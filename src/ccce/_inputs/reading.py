@@ -47,6 +47,7 @@ class Reading(NamedTuple):
     # The format version whose rules for headers apply. A model may have learned to undo what version 1
     # misread.
     version: int = 2
+    multilabel: bool = False  # each value speaks of one label, of which a row may have any
 
     @classmethod
     def of_probabilities(cls, n_models: int, version: int = 2) -> Reading:
@@ -83,7 +84,7 @@ def build_converter(reading: Reading, n_classes: int) -> Converter:
         (kind, lone, lone_class, score_map and _lay_out(score_map, conversion.n_segments))
         for kind, lone, lone_class, _, score_map in reading.models
     ]
-    return conversion.Converter(models, n_classes)
+    return conversion.Converter(models, n_classes, reading.multilabel)
 
 
 def _lay_out(score_map: ScoreMap, n_segments: int) -> dict[str, NDArray]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from ccce._utils.estimators import fresh_copy
 
@@ -14,11 +14,11 @@ Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
 def split(cv: Any, X: Any, labels: NDArray, groups: Any) -> list[Fold]:
-    """Training and test rows. A number of folds is stratified, and keeps each group whole."""
+    """Training and test rows. A number of folds keeps each group whole, and is stratified by a lone label."""
     if groups is not None and len(groups) != len(labels):
         raise ValueError(f"groups has {len(groups)} values, but y has {len(labels)}.")
     if groups is not None and (cv is None or isinstance(cv, Integral)):
-        cv = StratifiedGroupKFold(5 if cv is None else cv)
+        cv = (StratifiedGroupKFold if labels.ndim == 1 else GroupKFold)(5 if cv is None else cv)
     with warnings.catch_warnings():
         # Callers warn once, and only if a rare class has a consequence.
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
@@ -38,6 +38,17 @@ def split(cv: Any, X: Any, labels: NDArray, groups: Any) -> list[Fold]:
         raise ValueError("cv gave no split with test rows. A generator is used up by one fit: pass a list.")
     if not all(len(train) for train, _ in folds):
         raise ValueError("cv gave a split without training rows.")
+    return folds
+
+
+def weighted_folds(folds: list[Fold], weights: NDArray | None) -> list[Fold]:
+    """Without the rows that have no weight."""
+    if weights is None:
+        return folds
+    folds = [(train[weights[train] > 0], test[weights[test] > 0]) for train, test in folds]
+    folds = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not folds:
+        raise ValueError("No fold has a positive sample_weight in both its training and its test rows.")
     return folds
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ccce._inputs.profiles import InputOptions
 from ccce._inputs.reading import Reading
 from ccce._inputs.recognition import by_model
+from ccce._inputs.row_samples import spread_rows
 from ccce._utils.checks import check_choice, check_weights
 from ccce._utils.estimators import RequestsWeights, fresh_fit
 from ccce._utils.threads import Workers
@@ -20,6 +21,7 @@ from ccce.combine._training_input import read_training_set
 from ccce.serving._explanation import Explanation
 from ccce.serving._record import Record, Rule, check_size_limit
 from ccce.serving._scorer import Scorer
+from ccce.serving._summary import summary_rows
 
 SHARED_PARAMETERS = """\
 kind : {"proba", "logit", "score", "label"}, or a list or mapping of them, default="proba"
@@ -44,6 +46,7 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
     _counts_votes = False  # whether only each model's chosen class matters to it
     _needs_fallbacks = True  # whether a fit without a model would differ from skipping that model
     _learns_every_class = False  # whether it can answer a class that has no training row
+    _multilabel = False
 
     # Under metadata routing, groups that a search is given for its splitter are welcome here too.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -88,6 +91,7 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
             Values of each model's `kind`, with classes in sorted label order; or a mapping from each model's
             name to its output; or one column for each model, of labels or of values for one of two classes.
         y : array-like of shape (n_rows,)
+            For :class:`MultiLabelPool`, a 0/1 matrix of shape (n_rows, n_labels).
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios matter, and a weight of 0 removes the row.
         groups : array-like of shape (n_rows,), optional
@@ -104,17 +108,16 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
         *,
         reading: Reading | None = None,
         labels_leak: bool = False,
+        summarises: bool = True,
         **extras: Any,
     ) -> Self:
         """With a `reading`, X holds the probabilities that it gives, and it is kept for scoring.
 
-        `extras` go to `_fit`.
+        A fit that is only to be scored needs no summary for drift. `extras` go to `_fit`.
         """
-        options = (
-            InputOptions(self.classes) if reading else InputOptions(self.classes, self.kind, self.pos_label)
-        )
+        options = InputOptions(self.classes, *(() if reading else (self.kind, self.pos_label)))
         with fresh_fit(self), Workers(self.n_jobs) as workers:
-            fallback = check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
+            fallback = self._allows_gaps
             data = read_training_set(
                 X,
                 y,
@@ -132,10 +135,27 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
             for models in fallbacks:
                 fits[models] = clone(unfitted)._fit(data.without(models), **extras)
             self._keep(fits, data, reading or data.reading)
-            self.model_names_ = data.names
-            self.n_models_ = self.n_features_in_ = data.n_models
-            self.classes_ = data.classes.copy()
+            if summarises and isinstance(self, Combiner):
+                self._summarise(*data.even_sample(summary_rows(data.n_models, data.n_classes)))
+            self._describe(data.classes, data.names, data.n_models)
         return self
+
+    @property
+    def _allows_gaps(self) -> bool:
+        return check_choice("missing", self.missing, ("error", "fallback")) == "fallback"
+
+    def _describe(self, classes: NDArray, names: tuple[str, ...] | None, n_models: int) -> None:
+        self.model_names_ = names
+        self.n_models_ = self.n_features_in_ = n_models
+        self.classes_ = classes.copy()
+
+    def _innermost(self, multilabel: bool) -> Any:
+        """The combiner that holds the shared parameters. It may change this one, so call it on a clone."""
+        return self
+
+    def _decide(self, probabilities: NDArray) -> NDArray:
+        """The codes of what `predict` gives for its own probabilities."""
+        return probabilities.argmax(axis=1)
 
     def _fit(self, data: TrainingSet) -> Any:
         """Sets the public attributes, and returns what is needed to predict."""
@@ -160,6 +180,10 @@ class Combiner(BaseCombiner):
     def _check_room_for_fallbacks(self, fit: Rule, n_fallbacks: int) -> None:
         check_size_limit((1 + n_fallbacks) * sum(array.size for array in fit.arrays.values()))
 
+    def _summarise(self, profiles: NDArray, weights: NDArray | None) -> None:
+        rows = spread_rows(len(profiles), summary_rows(*profiles.shape[1:]))
+        self._scorer_ = self._scorer_._summarised(profiles[rows], None if weights is None else weights[rows])
+
     def scorer(self, *, n_jobs: int | None = None) -> Scorer:
         """The immutable scorer of this fit. It stays on the calling thread unless given `n_jobs`."""
         if not self.__sklearn_is_fitted__():
@@ -171,7 +195,10 @@ class Combiner(BaseCombiner):
         return self.scorer()._answer(X, "probabilities", self.n_jobs)
 
     def predict(self, X: Any) -> NDArray:
-        """The label of each row's largest probability; the first class wins a tie."""
+        """The label of each row's largest probability; the first class wins a tie.
+
+        With several labels, it is a 0/1 matrix of those that are likelier than not.
+        """
         return self.scorer()._answer(X, "labels", self.n_jobs)
 
     def supports(self, X: Any) -> NDArray[np.float64]:

@@ -8,7 +8,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce.combine._statistics import LabelledProfiles
+from ccce._inputs.row_samples import spread_rows
+from ccce.combine._statistics import LabelledProfiles, label_cells
 from ccce.combine._training import TrainingSet
 
 # The models that get a fallback, and the strongest ones, of which each pair gets one too. So there are at
@@ -21,14 +22,30 @@ SAMPLE_VALUES, FEWEST_ROWS = 1 << 20, 256
 
 def choose_fallbacks(data: TrainingSet) -> list[tuple[int, ...]]:
     """In the order in which a row should try them."""
-    least_answered = LEAST_ANSWERED_SHARE * data.n_rows if data.n_models > MOST_MODELS else 0
-    eligible = data.answered >= least_answered
+    eligible = _eligible(data.answered / data.n_rows)
     if not eligible.any():
         return []
-    rows = data.sample(max(FEWEST_ROWS, SAMPLE_VALUES // (data.n_models * data.n_classes)))
+    return _choose(data.sample(max(FEWEST_ROWS, SAMPLE_VALUES // (data.n_models * data.n_classes))), eligible)
+
+
+def choose_label_fallbacks(profiles: NDArray, matrix: NDArray, weights: NDArray) -> list[tuple[int, ...]]:
+    """Likewise for several labels, where each row's each label is a case of two classes."""
+    rows = np.flatnonzero(weights)
+    rows = rows[spread_rows(len(rows), max(FEWEST_ROWS, SAMPLE_VALUES // profiles[0].size))]
+    cells = label_cells(profiles[rows], matrix[rows], weights[rows])
+    absent = np.isnan(cells.profiles[:, :, 1])
+    cells = cells._replace(profiles=np.nan_to_num(cells.profiles), absent=absent)
+    return _choose(cells, _eligible(1 - np.average(absent, axis=0, weights=cells.weights)))
+
+
+def _eligible(answered_shares: NDArray) -> NDArray[np.bool_]:
+    return answered_shares >= (LEAST_ANSWERED_SHARE if len(answered_shares) > MOST_MODELS else 0)
+
+
+def _choose(rows: LabelledProfiles, eligible: NDArray[np.bool_]) -> list[tuple[int, ...]]:
     ranked = _rank_models(rows, eligible)
     pairs = [tuple(sorted(pair)) for pair in combinations(ranked[:N_STRONGEST], 2)]
-    present = np.ones((1, data.n_models), bool) if rows.absent is None else ~rows.absent
+    present = np.ones((1, len(eligible)), bool) if rows.absent is None else ~rows.absent
     return [
         models
         for models in pairs + [(model,) for model in ranked]

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from ccce._inputs.reading import MAX_KNOTS, Reading, ScoreMap
+from ccce._inputs.row_samples import spread_rows
 from ccce._utils.threads import Workers
 from ccce.combine._sampling import draw, sampling_rates
 from ccce.combine._softmax import SoftmaxRegression
-from ccce.combine._statistics import LabelledProfiles
+from ccce.combine._statistics import LabelledProfiles, label_cells
 from ccce.serving._record import LEAST_GAP, MAX_SCORE
 
 # The map has some 16 parameters, and stops improving well before this many rows.
@@ -34,14 +35,16 @@ def score_map_rows(n_models: int, n_classes: int) -> int:
     )
 
 
-def mark_unknown(raw: NDArray, knows: NDArray[np.bool_] | None) -> NDArray[np.float64]:
+def mark_unknown(reading: Reading, raw: NDArray, knows: NDArray[np.bool_] | None) -> NDArray[np.float64]:
     """With NaN throughout for an absent model, and for each class that a model does not know."""
-    unknown = np.isnan(raw).any(axis=2, keepdims=True)
+    unknown = np.isnan(raw) if reading.multilabel else np.isnan(raw).any(axis=2, keepdims=True)
     return np.where(unknown if knows is None else unknown | ~knows, np.nan, raw).astype(np.float64)
 
 
 def fit_score_maps(reading: Reading, rows: LabelledProfiles, workers: Workers) -> Reading:
     """The reading with a map for each model of kind "score". The profiles are from `mark_unknown`."""
+    if reading.multilabel:
+        return _fit_label_maps(reading, rows, workers)
     rows, size = rows.take(rows.weights > 0), score_map_rows(*rows.profiles.shape[1:])
     if len(rows.labels) > 1.5 * size:
         rates = sampling_rates(np.bincount(rows.labels), np.bincount(rows.labels, rows.weights), size)
@@ -55,6 +58,21 @@ def fit_score_maps(reading: Reading, rows: LabelledProfiles, workers: Workers) -
 
     for index, score_map in zip(scored, workers.map(fit, scored), strict=True):
         models[index] = models[index]._replace(score_map=score_map)
+    return reading._replace(models=tuple(models))
+
+
+def _fit_label_maps(reading: Reading, rows: LabelledProfiles, workers: Workers) -> Reading:
+    """One map for all of a model's labels: each value is a lone score."""
+    _, n_models, n_labels = rows.profiles.shape
+    rows = rows.take(rows.weights > 0)
+    rows = rows.take(spread_rows(len(rows.labels), score_map_rows(n_models, 2 * n_labels)))
+    lone = Reading(tuple(model._replace(lone=True) for model in reading.models))
+    fitted = fit_score_maps(lone, label_cells(rows.profiles, rows.labels, rows.weights), workers)
+    maps = [model.score_map for model in fitted.models]
+    models = (
+        model._replace(score_map=own and own._replace(bias=np.full(n_labels, own.bias[1] - own.bias[0])))
+        for model, own in zip(reading.models, maps, strict=True)
+    )
     return reading._replace(models=tuple(models))
 
 

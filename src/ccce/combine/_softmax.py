@@ -15,6 +15,33 @@ from ccce._utils.threads import Workers, row_blocks
 BLOCK_VALUES = 1 << 20
 
 
+def minimise(
+    loss_and_gradient: Callable[[NDArray], tuple[float, NDArray]],
+    centre: NDArray,
+    ridge: NDArray,
+    curvature: NDArray,
+    lowest: NDArray | None,
+    tolerance: float,
+    start: NDArray | None = None,
+) -> NDArray[np.float64]:
+    """The θ ≥ lowest of least loss plus ½ ridge (θ − centre)². `curvature` is the loss's, roughly."""
+    scale = 1 / np.sqrt(ridge + curvature)
+
+    def objective(steps: NDArray) -> tuple[float, NDArray]:
+        change = steps * scale
+        loss, gradient = loss_and_gradient(centre + change)
+        return loss + (ridge * change**2).sum() / 2, (gradient + ridge * change) * scale
+
+    first = np.zeros(len(centre)) if start is None else (start - centre) / scale
+    bounds = None if lowest is None else Bounds((lowest - centre) / scale, np.inf)
+    options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
+    with serial_blas():  # L-BFGS-B's tiny solves wake OpenBLAS's threads, which then spin
+        steps = minimize(
+            objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).x
+    return np.maximum(centre + steps * scale, -np.inf if lowest is None else lowest)
+
+
 class Tiles(NamedTuple):
     terms: NDArray
     features: NDArray
@@ -62,20 +89,7 @@ class SoftmaxRegression:
         self, centre: NDArray, ridge: NDArray, *, lowest: NDArray, tolerance: float = 1e-12
     ) -> NDArray[np.float64]:
         """Minimises the summed log loss plus ½ ridge (θ − centre)², for θ = [shared, matrix] ≥ lowest."""
-        scale = 1 / np.sqrt(ridge + self._curvature())
-
-        def objective(steps: NDArray) -> tuple[float, NDArray]:
-            change = steps * scale
-            loss, gradient = self.loss_and_gradient(centre + change)
-            return loss + (ridge * change**2).sum() / 2, (gradient + ridge * change) * scale
-
-        bounds = Bounds((lowest - centre) / scale, np.inf)
-        options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
-        with serial_blas():  # L-BFGS-B's tiny solves wake OpenBLAS's threads, which then spin
-            steps = minimize(
-                objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-            ).x
-        return np.maximum(centre + steps * scale, lowest)
+        return minimise(self.loss_and_gradient, centre, ridge, self._curvature(), lowest, tolerance)
 
     def _curvature(self) -> NDArray[np.float64]:
         """The loss's rough curvature in each parameter, which evens out L-BFGS's first steps."""

@@ -45,6 +45,13 @@ def concatenate(blocks: Sequence[LabelledProfiles]) -> LabelledProfiles:
     return LabelledProfiles._make(None if parts[0] is None else np.concatenate(parts) for parts in columns)
 
 
+def label_cells(profiles: NDArray, matrix: NDArray, weights: NDArray) -> LabelledProfiles:
+    """Each of several labels of each row as a row of two classes, the first of which gets zeros."""
+    pairs = np.zeros((matrix.size, profiles.shape[1], 2), profiles.dtype)
+    pairs[:, :, 1] = profiles.swapaxes(1, 2).reshape(matrix.size, -1)
+    return LabelledProfiles(pairs, matrix.ravel().astype(np.int32), weights.repeat(matrix.shape[1]))
+
+
 def number_groups(keys: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
     """Each group's first row, and each row's group. They are numbered in order of appearance."""
     return distinct_rows(np.array(keys, np.int64).view(np.int32).reshape(-1, 2))

@@ -98,6 +98,9 @@ def _sum(terms: Sequence[Any]) -> Any:
 class TrainingSet:
     """Profiles with labels, and weights scaled to a mean of 1 over the rows that have any."""
 
+    # Up to so many rows as they were given, with NaN for gaps and whatever their class; and their weights.
+    even_sample: Callable[[int], tuple[NDArray, NDArray | None]]
+
     def __init__(
         self,
         parts: list[Part],

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from ccce._inputs.containers import unwrap
 from ccce._inputs.groups import group_keys
 from ccce._inputs.labels import distinct_labels, encode, to_labels
+from ccce._inputs.multilabel import check_one_label
 from ccce._inputs.profiles import InputOptions, read_for_fit
 from ccce._inputs.reading import Reading
+from ccce._inputs.row_samples import sample_column, spread_rows, with_known_rows
 from ccce._inputs.values import to_probabilities
 from ccce._utils.checks import check_weights
-from ccce._utils.chunks import aligned_chunks, is_dask, known_rows, map_chunks
+from ccce._utils.chunks import aligned_chunks, is_dask, map_chunks
 from ccce._utils.threads import Workers, row_blocks
 from ccce.combine._direction import check_direction, direction_rows
 from ccce.combine._score_maps import fit_score_maps, mark_unknown, score_map_rows
@@ -37,6 +39,7 @@ def read_training_set(
 ) -> TrainingSet:
     if y is None:
         raise ValueError("A combiner requires y to be passed, but the target y is None.")
+    check_one_label(y, "this combiner")
     labels: Any = unwrap(y) if is_dask(unwrap(y)) else to_labels(y, "y")
     y_labels = (
         map_chunks(lambda chunk: _distinct([chunk]), labels, _distinct)
@@ -48,8 +51,8 @@ def read_training_set(
     profiles = read_for_fit(X, y_labels, options, y, sample_weight, groups)
     n_models, n_classes = profiles.values.shape[1:]
     check_shape_limits(n_models, n_classes)
-    reading = profiles.reading
-    parts, whole = _split(profiles.values, labels, sample_weight, groups, profiles.classes)
+    reading, values = profiles.reading, with_known_rows(profiles.values)
+    parts, whole = _split(values, labels, sample_weight, groups, profiles.classes)
 
     def training_set(reader: Reader, reading: Reading) -> TrainingSet:
         return TrainingSet(parts, whole, reader, profiles.classes, reading, workers, labels_leak)
@@ -57,13 +60,21 @@ def read_training_set(
     if reading.has_kind("score"):
         raw = training_set(Reader(profiles.names, 0, known_in_range=True), reading)
         rows = raw.sample(score_map_rows(n_models, n_classes))
-        rows = rows._replace(profiles=mark_unknown(rows.profiles, profiles.knows))
+        rows = rows._replace(profiles=mark_unknown(reading, rows.profiles, profiles.knows))
         reading = fit_score_maps(reading, rows, workers)
     converts = reading.needs_conversion or profiles.knows is not None
     convert = partial(to_probabilities, reading, profiles.knows) if converts else None
     data = training_set(Reader(profiles.names, n_models * fallback, convert), reading)
     if profiles.unnamed_lone:
         check_direction(data.sample(direction_rows(n_models)), profiles.classes, profiles.unnamed_lone)
+
+    def even_sample(size: int) -> tuple[NDArray, NDArray | None]:
+        rows = spread_rows(len(values), size)
+        sample = to_probabilities(reading, profiles.knows, values[rows])
+        weights = sample_column(sample_weight, rows, len(values), "sample_weight")
+        return sample, None if weights is None else check_weights(weights, len(sample), allow_all_zero=True)
+
+    data.even_sample = even_sample
     return data
 
 
@@ -93,7 +104,6 @@ def _split(
 def _lazy_parts(profiles: Any, labels: Any, weights: Any, groups: Any, classes: NDArray) -> list[Part]:
     from dask import delayed
 
-    profiles = known_rows(profiles)
     starts = np.cumsum([0, *filter(None, profiles.chunks[0])]).tolist()
     chunks = aligned_chunks(profiles, y=labels, sample_weight=weights, groups=groups)
     return [

@@ -1,26 +1,22 @@
 """Cross-validates combiners and single models on stored outputs."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ccce import combine
-from ccce._inputs.labels import encode
+from ccce._inputs.multilabel import is_label_matrix
 from ccce._inputs.profiles import InputOptions
 from ccce._utils.checks import check_choice
-from ccce._utils.estimators import fresh_copy, named_pairs, seeded_clone
-from ccce._utils.folds import Fold, classes_left_out, split
+from ccce._utils.folds import Fold, classes_left_out, split, weighted_folds
 from ccce._utils.progress import progress
 from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
-from ccce.combine._base import BaseCombiner
 from ccce.combine._fold_scores import FoldScorer, read_scoring
-from ccce.combine._stored_outputs import StoredOutputs, read_outputs
-from ccce.comparison._result import ALONE, COMBINER, WITHOUT, Comparison
+from ccce.combine._stored_outputs import read_outputs
+from ccce.comparison._candidates import Candidate, list_candidates
+from ccce.comparison._result import Comparison
 
 
 def compare(
@@ -48,8 +44,11 @@ def compare(
     X : array of shape (n_rows, n_models, n_classes), mapping, or frame
         Outputs for rows that the models were not trained on, in any form that combiners take.
     y : array-like of shape (n_rows,)
+        Or a 0/1 matrix, for which :class:`MultiLabelPool` takes the place of :class:`SoftCCCE`.
     combiners : list of combiners, or mapping from name to combiner, optional
-        By default, every kind but :class:`Stacking`.
+        By default, every kind but :class:`Stacking`. They must be unfitted. A :class:`Scorer`, or a fitted
+        combiner in a :class:`~sklearn.frozen.FrozenEstimator`, is scored as it is on the same test rows, so
+        it must not have been trained on them. Scorers of labels see a :class:`DecisionPolicy`'s decisions.
     scoring : str, callable, list of str or mapping, default=("neg_log_loss", "accuracy")
         scikit-learn's scorers; the first one ranks. For named binary scorers the positive class is
         `pos_label`, or else 1 or, where that is no label, the larger label. A callable's `X` holds the
@@ -99,27 +98,14 @@ def compare(
     check_n_jobs(n_jobs)
     fallback = check_choice("missing", missing, ("error", "fallback")) == "fallback"
     metrics = read_scoring(scoring)
-    data = read_outputs(X, y, sample_weight, groups, InputOptions(classes, kind, pos_label), fallback)
-    folds = _weighted_folds(split(cv, data.profiles, data.labels, groups), data.weights)
-
-    random_state = to_random_state(random_state)
-    named = {name: seeded_clone(combiner, random_state) for name, combiner in _name(combiners).items()}
-    reference = None
-    if without_each and data.profiles.shape[1] > 1:
-        reference = next((name for name in named if isinstance(named[name], combine.SoftCCCE)), None)
-        if reference is None:
-            reference = "SoftCCCE (default)" if "SoftCCCE" in named else "SoftCCCE"
-            named[reference] = seeded_clone(combine.SoftCCCE(), random_state)
-    for combiner in named.values():
-        combiner.set_params(
-            kind="proba", pos_label=None, classes=data.classes, n_jobs=combiner.n_jobs or n_jobs
-        )
-        if fallback:
-            combiner.set_params(missing=missing)
-    candidates = _candidates(named, reference, data)
-
-    codes = encode(data.labels, data.classes)
-    if len(rare := classes_left_out(codes, [rows for fold in folds for rows in fold])):
+    options = InputOptions(classes, kind, pos_label)
+    data = read_outputs(X, y, sample_weight, groups, options, fallback, is_label_matrix(y))
+    folds = weighted_folds(split(cv, data.profiles, data.labels, groups), data.weights)
+    candidates, reference = list_candidates(
+        combiners, X, data, without_each, fallback, to_random_state(random_state), n_jobs
+    )
+    codes = data.codes
+    if codes.ndim == 1 and len(rare := classes_left_out(codes, [rows for fold in folds for rows in fold])):
         warnings.warn(
             f"Some folds have no training or no test row of the classes {data.classes[rare[:12]].tolist()}. "
             "Their scores say little about those classes, and are NaN where they need them.",
@@ -132,118 +118,20 @@ def compare(
             train, test = data.split(train_rows, test_rows, n_jobs)
             score = FoldScorer(codes[test_rows], test.weights, data.classes, data.reading.pos_label)
             for row, candidate in enumerate(candidates):
-                answers = candidate.answer(train, test.profiles)
+                answers, decide = candidate.answer(train, test.profiles, test_rows)
                 answered = candidate.answered_rows(test.profiles)
                 n_scored[row] += len(answered)
                 if len(answered) if test.weights is None else test.weights[answered].any():
                     own = score if len(answered) == len(answers) else score.of_rows(answered)
-                    scores[:, row, column] = [own(scorer, answers[answered]) for scorer in metrics.values()]
+                    scores[:, row, column] = [
+                        own(scorer, answers[answered], decide) for scorer in metrics.values()
+                    ]
                 advance()
     return _rank(candidates, list(metrics), scores, n_scored, reference, folds)
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    name: str
-    kind: str
-    combiner: Any = None
-    model: int = -1
-
-    def answered_rows(self, profiles: NDArray) -> NDArray[np.intp]:
-        if self.kind == ALONE:
-            return np.flatnonzero(~np.isnan(profiles[:, self.model]).any(axis=1))
-        return np.arange(len(profiles))
-
-    def answer(self, train: StoredOutputs, profiles: NDArray) -> NDArray[np.float64]:
-        """Probabilities for `profiles`, after a fit on `train`. A model alone has NaN where it is absent."""
-        if self.kind == ALONE:
-            supports = np.clip(profiles[:, self.model], 0, 1, dtype=np.float64)
-            supports[supports.sum(axis=1) == 0] = 1
-            return supports / supports.sum(axis=1, keepdims=True)
-        X: Any = train.profiles
-        if self.kind == WITHOUT:
-            X, profiles = np.delete(X, self.model, axis=1), np.delete(profiles, self.model, axis=1)
-        elif train.names:  # a combiner's own weights may go by name
-            X = dict(zip(train.names, X.swapaxes(0, 1), strict=True))
-        try:
-            return (
-                fresh_copy(self.combiner)
-                .fit(X, train.labels, train.weights, train.groups)
-                .predict_proba(profiles)
-            )
-        except Exception as error:
-            error.add_note(f"Raised while comparing {self.name!r}. Choose the candidates with combiners=.")
-            raise
-
-
-def _weighted_folds(folds: list[Fold], weights: NDArray | None) -> list[Fold]:
-    if weights is None:
-        return folds
-    folds = [(train[weights[train] > 0], test[weights[test] > 0]) for train, test in folds]
-    folds = [(train, test) for train, test in folds if len(train) and len(test)]
-    if not folds:
-        raise ValueError("No fold has a positive sample_weight in both its training and its test rows.")
-    return folds
-
-
-def _default_combiners() -> list[Any]:
-    return [
-        combine.SoftCCCE(),
-        combine.LogPool(),
-        combine.CCCE(),
-        combine.DecisionTemplates(),
-        combine.DempsterShafer(),
-        combine.GreedySelection(),
-        combine.NaiveBayes(),
-        combine.BehaviorKnowledgeSpace(),
-        combine.FuzzyIntegral(),
-        combine.FixedRule(),
-        combine.FixedRule("product"),
-        combine.FixedRule("median"),
-        combine.MajorityVote(),
-        combine.BordaCount(),
-    ]
-
-
-def _name(combiners: Any) -> dict[str, Any]:
-    if combiners is None:
-        combiners = _default_combiners()
-    if isinstance(combiners, Mapping):
-        pairs = [(str(name), combiner) for name, combiner in combiners.items()]
-    else:
-        listed = combiners if isinstance(combiners, list | tuple) else [combiners]
-        pairs = named_pairs(listed) or [(_describe(combiner), combiner) for combiner in listed]
-    named: dict[str, Any] = {}
-    for name, combiner in pairs:
-        if not isinstance(combiner, BaseCombiner):
-            raise TypeError(
-                f"combiners must hold instances of ccce combiners, not {combiner!r}. For a scikit-learn "
-                "classifier, use ccce.Stacking(classifier)."
-            )
-        named[f"{name} #{len(named) + 1}" if name in named else name] = combiner
-    return named
-
-
-def _describe(combiner: Any) -> str:
-    return " ".join(repr(combiner).split()).removesuffix("()")
-
-
-def _candidates(named: dict[str, Any], reference: str | None, data: StoredOutputs) -> list[_Candidate]:
-    models = data.names or [f"model {index}" for index in range(data.profiles.shape[1])]
-    candidates = [_Candidate(name, COMBINER, combiner) for name, combiner in named.items()]
-    candidates += [_Candidate(f"{model} alone", ALONE, None, index) for index, model in enumerate(models)]
-    if reference is not None:
-        candidates += [
-            _Candidate(f"{reference} without {model}", WITHOUT, named[reference], index)
-            for index, model in enumerate(models)
-        ]
-    if clashes := [candidate.name for candidate in candidates[len(named) :] if candidate.name in named]:
-        raise ValueError(f"The combiner {clashes[0]!r} needs another name: the table has such a row already.")
-    return candidates
-
-
 def _rank(
-    candidates: list[_Candidate],
+    candidates: list[Candidate],
     metrics: list[str],
     scores: NDArray,
     n_scored: NDArray,

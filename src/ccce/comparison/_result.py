@@ -1,12 +1,13 @@
 """The result of a comparison: per-fold scores, their corrected intervals, and how they print."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
+
+from ccce._utils.tables import Table, as_html, as_text
 
 COMBINER, ALONE, WITHOUT = "combiner", "alone", "without"
 
@@ -93,35 +94,10 @@ class Comparison:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
 
     def __repr__(self) -> str:
-        tables = [[[_printable(cell) for cell in row] for row in table] for table in self._tables()]
-        widths = [
-            max(map(len, column)) for column in zip(*(row for rows in tables for row in rows), strict=True)
-        ]
-        aligners = [str.ljust] + [str.rjust] * (len(widths) - 1)
-        blocks = [
-            "\n".join(
-                "  ".join(
-                    align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)
-                ).rstrip()
-                for row in table
-            )
-            for table in tables
-        ]
-        return "\n\n".join([*blocks, self._footnote()])
+        return as_text(self._tables(), self._footnote())
 
     def _repr_html_(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            name, *figures = map(escape, row)
-            cells = "".join(f"<{tag}>{figure}</{tag}>" for figure in figures)
-            return f'<tr><th style="text-align:left">{name}</th>{cells}</tr>'
-
-        tables = "".join(
-            f"<table><thead>{line(head, 'th')}</thead>"
-            f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
-            for head, *rows in self._tables()
-        )
-        # The classes keep MathJax from typesetting names that contain dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<p>{escape(self._footnote())}</p></div>'
+        return as_html(self._tables(), self._footnote())
 
     def _baseline(self, name: str) -> str:
         return self.reference if self.reference and self.kinds[name] == WITHOUT else self.best
@@ -140,7 +116,7 @@ class Comparison:
         p_value = float(2 * stdtr(n_folds - 1, -abs(mean) / error)) if error else float(mean == 0)
         return Estimate(mean, mean - margin, mean + margin, p_value)
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[Table]:
         ranked = [name for name in self.names if self.kinds[name] != WITHOUT]
         reduced = [name for name in self.names if self.kinds[name] == WITHOUT]
         tables = [[["Best first", *self.metrics, "against best", "p"], *map(self._cells, ranked)]]
@@ -164,16 +140,10 @@ class Comparison:
     def _footnote(self) -> str:
         n_folds = len(self.scores[self.metrics[0]][self.names[0]])
         return (
-            f"Means of {n_folds} folds ± 95% Nadeau-Bengio intervals; "
-            f"differences are in {_printable(self.metrics[0])}."
+            f"Means of {n_folds} folds ± 95% Nadeau-Bengio intervals; differences are in {self.metrics[0]}."
         )
 
 
 def _interval(estimate: Estimate, sign: str = "-") -> str:
     margin = "" if np.isnan(estimate.high) else f" ± {estimate.high - estimate.mean:.4f}"
     return f"{estimate.mean:{sign}.4f}{margin}"
-
-
-def _printable(text: str) -> str:
-    """Control characters in a name must not reach a terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]

@@ -13,18 +13,21 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ccce._inputs.containers import axis_labels, count_rows
-from ccce._inputs.labels import distinct_labels, encode
+from ccce._inputs.groups import group_keys
+from ccce._inputs.labels import distinct_labels
+from ccce._inputs.multilabel import label_names
 from ccce._inputs.profiles import positive_class
 from ccce._utils.checks import check_choice, check_flag, check_weights
 from ccce._utils.estimators import RequestsWeights, fresh_fit, named_pairs, seeded_clone
 from ccce._utils.folds import Fold, split
 from ccce._utils.random_state import to_random_state
 from ccce._utils.threads import check_n_jobs
-from ccce.combine import SoftCCCE
+from ccce.combine import DecisionPolicy, SoftCCCE
 from ccce.combine._stacking import beside_features, read_features
 from ccce.ensemble._combiner_setup import leave_out_dropped, new_combiner
 from ccce.ensemble._fit_parameters import build_router, fit_arguments
 from ccce.ensemble._fold_facts import describe_folds, fair_rows
+from ccce.ensemble._label_members import LabelMember
 from ccce.ensemble._member_profiles import learn_reading, mean_profiles, reading_of_votes, to_profiles
 from ccce.ensemble._members import (
     Member,
@@ -62,7 +65,8 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         ``set_params`` reaches a member as ``name`` and its parameters as ``name__parameter``; "drop" leaves
         it out. A :class:`~sklearn.frozen.FrozenEstimator` is used as it is.
     combiner : ccce combiner, default=SoftCCCE()
-        The ensemble sets its `kind` from what the members give.
+        The ensemble sets its `kind` from what the members give. Where `y` is a 0/1 matrix, the default is
+        :class:`MultiLabelPool`, and a member that takes only one label a row is fitted for each label.
     cv : int, splitter, iterable of splits, "prefit" or "skip", default=5
         A number of folds is stratified and unshuffled, and keeps `groups` whole. A row that is tested several
         times gets its mean output, and one that is never tested does not train the combiner. "prefit" takes
@@ -150,7 +154,7 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         Parameters
         ----------
         X : anything with rows that the members take
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,), or a 0/1 matrix of shape (n_rows, n_labels)
         sample_weight : array-like of shape (n_rows,), optional
             Goes to the combiner and to every member that is fitted here; one that cannot take it is an error.
             Under metadata routing, members request it as usual.
@@ -202,23 +206,30 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         random_state = None if self.random_state is None else to_random_state(self.random_state)
         combiner = new_combiner(
             self.combiner,
+            labels=labels,
             skips_folds=self._skips_folds,
             passthrough=check_flag("passthrough", self.passthrough),
             random_state=random_state,
             n_jobs=self.n_jobs,
         )
+        inner, multilabel = combiner._innermost(labels.ndim == 2), labels.ndim == 2
+        self._counts_votes_ = votes = inner._counts_votes
         features = read_features(X) if self.passthrough else None
         names = [name for name, _ in named_pairs(self.estimators)]
         dropped = [name for name in names if name not in given]
-        leave_out_dropped(combiner, names, dropped)
+        leave_out_dropped(inner, names, dropped)
         arguments = fit_arguments(self, self._members_to_fit(), dropped, weights, groups, params)
         frozen = {name: given[name] for name in given if name not in arguments}
-        self.classes_ = all_classes(distinct_labels(labels), frozen, combiner.classes, bool(arguments))
-        ready = {name: Member.of(name, estimator, self.classes_) for name, estimator in frozen.items()}
+        if multilabel:
+            self.classes_ = label_names(y, inner.classes)
+        else:
+            self.classes_ = all_classes(distinct_labels(labels), frozen, inner.classes, bool(arguments))
+        member_of = (LabelMember if multilabel else Member).of
+        ready = {name: member_of(name, estimator, self.classes_) for name, estimator in frozen.items()}
         for name, estimator in frozen.items():
             check_order(self._columns_, getattr(estimator, "feature_names_in_", None), f"member {name!r}")
         recipes = [
-            Recipe(name, seeded_clone(given[name], random_state), own, self.classes_, combiner._counts_votes)
+            Recipe(name, seeded_clone(given[name], random_state), own, self.classes_, votes)
             for name, own in arguments.items()
         ]
 
@@ -233,13 +244,11 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         # A fixed rule needs no outputs, unless a score's map must be learned: then from the rows that it saw.
         idle = self._skips_folds and all(member.kind != "score" for member in self._members_)
         held_out = (
-            HeldOut([], [], labels)
-            if idle
-            else gather(self._members_, answers, X, labels, folds, combiner._counts_votes)
+            HeldOut([], [], labels) if idle else gather(self._members_, answers, X, labels, folds, votes)
         )
         self._fit_combiner(combiner, held_out, folds, weights, groups, features)
         if not self._skips_folds:
-            codes = encode(labels, self.classes_)
+            codes = held_out.codes(self.classes_)
             warn_of_unsound_outputs(
                 self.oof_profiles_, self.oof_rows_, codes, self.classes_, folds, list(given), ready
             )
@@ -254,35 +263,42 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
         groups: Any,
         features: Any,
     ) -> None:
-        members, classes = self._members_, self.classes_
-        self._reading_ = learn_reading(
-            members, held_out, weights, classes, positive_class(combiner.pos_label, classes)
+        members, classes, inner = (
+            self._members_,
+            self.classes_,
+            combiner._innermost(held_out.labels.ndim == 2),
         )
-        reading = reading_of_votes(self._reading_, members) if combiner._counts_votes else self._reading_
+        self._reading_ = learn_reading(
+            members, held_out, weights, classes, positive_class(inner.pos_label, classes)
+        )
+        reading = reading_of_votes(self._reading_, members) if inner._counts_votes else self._reading_
         names = [member.name for member in members]
         kinds = {
             name: own.kind for name, own in zip(names, reading.models, strict=True) if own.kind != "proba"
         }
-        combiner.set_params(classes=classes, kind=kinds or "proba")
+        inner.set_params(classes=classes, kind=kinds or "proba")
         self.oof_profiles_: Any = None
         self.oof_rows_ = np.arange(0)
-        codes = encode(held_out.labels, classes)
+        codes = held_out.codes(classes)
         if self._skips_folds:  # the rule needs only the names, the classes and their shares
             outputs = dict.fromkeys(names, np.zeros((len(classes), len(classes))))
             combiner._fit_outputs(
-                outputs, classes, np.bincount(codes, weights, len(classes)), reading=reading
+                outputs, classes, np.bincount(codes, weights, len(classes)), reading=reading, summarises=False
             )
         else:
             self.oof_profiles_ = seen = mean_profiles(held_out, classes, self._reading_, votes=False)
             self.oof_rows_ = held_out.rows
-            if combiner._counts_votes:
+            if inner._counts_votes:
                 seen = mean_profiles(held_out, classes, reading, votes=True)
             rows = self.oof_rows_
-            if combiner._learns_every_class:  # a row whose class the members did not know would mislead it
+            if inner._learns_every_class:  # a row whose class the members did not know would mislead it
                 fair = rows[fair_rows(folds, codes, len(classes))[rows]]
                 rows = fair if len(np.unique(codes[fair])) > 1 else rows
-            labels_leak, groups = describe_folds(folds, codes, rows, groups)
             kept = slice(None) if len(rows) == len(seen) else rows
+            extras = {} if features is None else {"features": features[kept]}
+            if inner is not combiner:
+                extras["units"] = None if groups is None else group_keys(groups)[kept]
+            labels_leak, groups = describe_folds(folds, codes, rows, groups)
             combiner._fit_outputs(
                 dict(zip(names, seen[kept].swapaxes(0, 1), strict=True)),
                 held_out.labels[kept],
@@ -290,7 +306,7 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
                 groups,
                 reading=reading,
                 labels_leak=labels_leak,
-                **({} if features is None else {"features": features[kept]}),
+                **extras,
             )
         self._combiner_reading_, self.combiner_ = reading, combiner
 
@@ -325,17 +341,24 @@ class EnsembleClassifier(RequestsWeights, ClassifierMixin, TransformerMixin, Nam
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities of shape (n_rows, n_classes), in float64."""
         self._check_fitted()
-        profiles = self._profiles(X, votes=self.combiner_._counts_votes)
+        profiles = self._profiles(X, votes=self._counts_votes_)
         if self.passthrough:
             return self.combiner_._predict_proba(profiles, read_features(X))
         return self.combiner_.predict_proba(profiles)
 
     def predict(self, X: Any) -> NDArray:
-        """The label of each row's largest probability; the first class wins a tie."""
+        """Each row's label, as the combiner decides it; or with several labels, a 0/1 matrix."""
         self._check_fitted()
         if self.passthrough:
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        return self.combiner_.predict(self._profiles(X, votes=self.combiner_._counts_votes))
+            return self.classes_[self.combiner_._decide(self.predict_proba(X))]
+        return self.combiner_.predict(self._profiles(X, votes=self._counts_votes_))
+
+    @available_if(lambda self: isinstance(self.combiner, DecisionPolicy))
+    def defers(self, X: Any) -> NDArray[np.bool_]:
+        """True for each row that its :class:`DecisionPolicy` leaves to a person."""
+        self._check_fitted()
+        features = read_features(X) if self.passthrough else None
+        return self.combiner_._answer(self._profiles(X, votes=self._counts_votes_), "defers", features)
 
     @available_if(lambda self: self.flatten_transform)
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:

@@ -28,7 +28,7 @@ def describe_folds(
 ) -> tuple[bool, NDArray[np.int64] | None]:
     """Whether the outputs may reveal the labels, and the groups of the `kept` rows."""
     keys = None if groups is None else group_keys(groups)[kept]
-    if not folds:
+    if not folds or codes.ndim == 2:
         return False, keys
     fold = np.empty(len(codes), np.int64)
     for number, (_, test) in enumerate(folds):

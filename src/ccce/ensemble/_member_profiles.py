@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._inputs.labels import encode
 from ccce._inputs.raw_profiles import known_classes, stack
 from ccce._inputs.reading import ModelInput, Reading
 from ccce._inputs.values import to_probabilities
@@ -51,13 +50,15 @@ def learn_reading(
         lone = member.kind == "label" or any(outputs[index].columns.lone for outputs in by_fold)
         side = 1 if pos_label is None or member.kind == "score" else pos_label
         models.append(ModelInput(member.kind, lone, side, member.columns.known(len(classes))))
-    reading = Reading(tuple(models), pos_label, arrays_are_profiles=True)
+    reading = Reading(
+        tuple(models), pos_label, arrays_are_profiles=True, multilabel=held_out.labels.ndim == 2
+    )
     if not reading.has_kind("score"):
         return reading
-    raw = np.concatenate([mark_unknown(*raw_profiles(outputs, classes)) for outputs in by_fold])
+    raw = np.concatenate([mark_unknown(reading, *raw_profiles(outputs, classes)) for outputs in by_fold])
     tested = np.concatenate(held_out.tests)
     codes, weights = (
-        encode(held_out.labels[tested], classes),
+        held_out.codes(classes)[tested],
         np.ones(len(tested)) if weights is None else weights[tested],
     )
     return fit_score_maps(reading, LabelledProfiles(raw, codes, weights), Workers(1))

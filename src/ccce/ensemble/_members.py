@@ -178,7 +178,7 @@ class Member:
     def _ask(self, kind: str, X: Any) -> NDArray:
         """A frame whose headers are the classes is read by them, and anything else by position."""
         try:
-            output = recognise_output(getattr(self.estimator, METHODS[kind])(X), self.columns.what)
+            output = recognise_output(self._call(METHODS[kind], X), self.columns.what)
         except Exception as error:
             error.add_note(f"Raised while member {self.name!r} predicted.")
             raise
@@ -186,6 +186,9 @@ class Member:
             return output.values
         places = ClassFinder(self.classes).match(output.headers)
         return output.values if places is None else output.values[:, np.argsort(places)]
+
+    def _call(self, method: str, X: Any) -> Any:
+        return getattr(self.estimator, method)(X)
 
     def _check_shape(self, values: NDArray, shape: tuple[int, ...]) -> None:
         if values.shape != shape:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from ccce._inputs.containers import take_rows
-from ccce._inputs.labels import distinct_labels
+from ccce._inputs.labels import distinct_labels, encode
 from ccce._utils.folds import Fold, classes_left_out
 from ccce._utils.progress import progress
 from ccce.combine._coded_labels import fit_classifier
 from ccce.combine._fit_arguments import for_rows
+from ccce.ensemble._label_members import LabelMember, fit_on_matrix
 from ccce.ensemble._members import Answer, Member, input_tags
 
 
@@ -31,6 +32,10 @@ class Recipe:
     def fit(self, X: Any, labels: NDArray, arguments: dict[str, Any] | None = None) -> Member:
         arguments = self.arguments if arguments is None else arguments
         try:
+            if labels.ndim == 2:
+                return LabelMember.of(
+                    self.name, fit_on_matrix(self.estimator, X, labels, arguments), self.classes
+                )
             fitted = fit_classifier(self.estimator, X, labels, arguments, self.classes)
         except Exception as error:
             error.add_note(f"Raised while member {self.name!r} was fitted.")
@@ -40,8 +45,10 @@ class Recipe:
     def held_out(self, X: Any, labels: NDArray, fold: Fold) -> Answer:
         """The answer for a fold's test rows."""
         train, test = fold
-        present = distinct_labels(labels[train])
-        if len(present) == 1:  # most classifiers refuse one class, and the rest can only repeat it
+        present = distinct_labels(labels[train].ravel())
+        if (
+            len(present) == 1 and labels.ndim == 1
+        ):  # most classifiers refuse one class, and the rest can only repeat it
             return Answer.constant(self.name, present, self.classes, len(test), self.votes)
         X_train, X_test = take_rows(X, train), take_rows(X, test)
         if input_tags(self.estimator).pairwise:
@@ -72,7 +79,10 @@ def fit_members(
 class HeldOut(NamedTuple):
     answers: list[list[Answer]]  # by fold and member
     tests: list[NDArray[np.intp]]  # each fold's rows
-    labels: NDArray  # of all rows
+    labels: NDArray  # of all rows, or their 0/1 matrix
+
+    def codes(self, classes: NDArray) -> NDArray:
+        return encode(self.labels, classes) if self.labels.ndim == 1 else self.labels
 
     @property
     def rows(self) -> NDArray[np.intp]:
@@ -115,14 +125,19 @@ def warn_of_unsound_outputs(
     names: list[str],
     ready: dict[str, Member],
 ) -> None:
-    if folds and len(rare := classes_left_out(codes, [train for train, _ in folds])):
+    if folds and codes.ndim == 1 and len(rare := classes_left_out(codes, [train for train, _ in folds])):
         warnings.warn(
             f"Some folds have no training row of the classes {classes[rare[:12]].tolist()}, so the members "
             "fitted there give them no support and the combiner learns little about them.",
             stacklevel=4,
         )
     if ready:
-        errors = (profiles.argmax(axis=2) != codes[:, None])[rows].sum(axis=0)
+        wrong = (
+            profiles.argmax(axis=2) != codes[:, None]
+            if codes.ndim == 1
+            else ((profiles > 0.5) != codes[:, None]).any(axis=2)
+        )
+        errors = wrong[rows].sum(axis=0)
         perfect = errors <= len(rows) // 1000
         suspects = [repr(name) for name, flag in zip(names, perfect, strict=True) if flag and name in ready]
         if suspects and not perfect.all() and np.median(errors[~perfect]) >= max(5, len(rows) / 10):

@@ -8,6 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from ccce._inputs.containers import axis_labels, count_rows, to_array
 from ccce._inputs.labels import some_labels, to_labels
+from ccce._inputs.multilabel import is_label_matrix, to_label_matrix
 from ccce._inputs.recognition import check_indexes
 
 
@@ -15,9 +16,10 @@ def read_labels(X: Any, y: Any, *aligned: Any) -> NDArray:
     if y is None:
         raise ValueError("EnsembleClassifier requires y to be passed, but the target y is None.")
     check_indexes({"X": X}, (y, *aligned))
-    if to_array(y, "y").shape[1:] == (1,):
-        y = column_or_1d(y, warn=True)
-    labels = to_labels(y, "y")
+    if is_label_matrix(y):
+        labels: NDArray = to_label_matrix(y)
+    else:
+        labels = to_labels(column_or_1d(y, warn=True) if to_array(y, "y").shape[1:] == (1,) else y, "y")
     if count_rows(X) != len(labels):
         raise ValueError(f"X has {count_rows(X)} rows, but y has {len(labels)}.")
     if not len(labels):

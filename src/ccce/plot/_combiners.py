@@ -82,12 +82,11 @@ def explanation(explained: Explanation, *, row: int = 0, ax: Axes | None = None)
         raise TypeError(f"Pass the result of explain(X), not {type(explained).__name__}.")
     answer = explained.probabilities[check_integer("row", row, 0, len(explained.probabilities) - 1)]
     labels = [short(label) for label in explained.classes.tolist()]
-    best, second = np.argsort(-answer, kind="stable")[:2]
-    ax = axes(ax)
-    if explained.sources is not None and explained.base is not None and explained.contributions is not None:
-        odds = np.vstack([explained.base[row], explained.contributions[row]])
-        _draw_odds(ax, ["base", *explained.sources], odds[:, best] - odds[:, second])
-        ax.set_xlabel(f"log-odds of {labels[best]} against {labels[second]}", **LITERAL)
+    ax, (best, second) = axes(ax), explained._contest(row)
+    if (terms := explained._odds(row)) is not None:
+        _draw_odds(ax, *terms)
+        rival = "" if second is None else f" against {labels[second]}"
+        ax.set_xlabel(f"log-odds of {labels[best]}{rival}", **LITERAL)
     elif (
         explained.templates is not None
         and explained.distances is not None
@@ -160,4 +159,4 @@ def alpha_curve(combiner: Any, *, ax: Axes | None = None) -> Axes:
 
 def _fitted(estimator: Any) -> Any:
     check_is_fitted(estimator)
-    return getattr(estimator, "combiner_", estimator)
+    return _fitted(estimator.combiner_) if hasattr(estimator, "combiner_") else estimator

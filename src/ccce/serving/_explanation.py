@@ -12,7 +12,7 @@ from ccce._inputs.values import routes
 from ccce._utils.buffers import for_kernels
 from ccce._utils.checks import check_integer
 from ccce._utils.threads import row_blocks
-from ccce.serving._pool_sources import fill_gaps, floored_logs, soft_terms
+from ccce.serving._pool_sources import fill_gaps, floored_logs, label_terms, soft_terms
 from ccce.serving._record import Record, Rule
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class Explanation:
     ----------
     classes : ndarray of shape (n_classes,)
     probabilities : ndarray of shape (n_rows, n_classes)
+    predictions : ndarray of shape (n_rows,)
+        The index of the class that `predict` gives. With several labels, its 0/1 matrix.
     templates : ndarray of shape (n_rows, n_nearest)
         Indices of the nearest templates, nearest first. For a row that a fallback answers they index its
         own templates. They are -1 where it has too few, and for a row without any model.
@@ -45,11 +47,13 @@ class Explanation:
     base : ndarray of shape (n_rows, n_classes)
     contributions : ndarray of shape (n_rows, n_sources, n_classes)
         Log-odds, centred over the classes: ``softmax(base + contributions.sum(axis=1))`` is the answer. An
-        absent model's are what its absence adds.
+        absent model's are what its absence adds. With several labels they are not centred, and the answer is
+        the sum's sigmoid.
     """
 
     classes: NDArray
     probabilities: NDArray
+    predictions: NDArray
     templates: NDArray | None = None
     distances: NDArray | None = None
     template_supports: NDArray | None = None
@@ -62,16 +66,26 @@ class Explanation:
         lines = [line for row in range(min(n_rows, 5)) for line in self._describe(row)]
         return "\n".join(lines + [f"({n_rows:,} rows)"] * (not 0 < n_rows <= 5))
 
+    def _contest(self, row: int) -> tuple[int, int | None]:
+        """The predicted class and the likeliest other. With several labels, the likeliest and None."""
+        ranked = np.argsort(-self.probabilities[row], kind="stable")
+        if self.predictions.ndim == 2:
+            return ranked[0], None
+        return self.predictions[row], ranked[ranked != self.predictions[row]][0]
+
+    def _odds(self, row: int) -> tuple[list[str], NDArray] | None:
+        """The base and each source, with its log-odds in that contest."""
+        if self.sources is None or self.base is None or self.contributions is None:
+            return None
+        (best, second), odds = self._contest(row), np.vstack([self.base[row], self.contributions[row]])
+        return ["base", *self.sources], odds[:, best] - (0 if second is None else odds[:, second])
+
     def _describe(self, row: int) -> list[str]:
-        labels = self.classes.tolist()
-        best, second = np.argsort(-self.probabilities[row], kind="stable")[:2]
+        labels, (best, second) = self.classes.tolist(), self._contest(row)
         lines = [f"row {row}: {labels[best]!r} with probability {self.probabilities[row, best]:.3f}"]
-        if self.sources is not None and self.base is not None and self.contributions is not None:
-            lines.append(f"  log-odds against {labels[second]!r}:")
-            for source, odds in zip(
-                ("base", *self.sources), (self.base[row], *self.contributions[row]), strict=True
-            ):
-                lines.append(f"    {odds[best] - odds[second]:+7.3f}  {source}")
+        if (terms := self._odds(row)) is not None:
+            lines.append("  log-odds:" if second is None else f"  log-odds against {labels[second]!r}:")
+            lines += [f"    {odds:+7.3f}  {source}" for source, odds in zip(*terms, strict=True)]
         if self.templates is not None and self.distances is not None and self.template_supports is not None:
             nearest = zip(self.templates[row], self.distances[row], self.template_supports[row], strict=True)
             for index, distance, shares in nearest:
@@ -88,7 +102,7 @@ def explain(
     record: Record, engine: Engine, profiles: NDArray, answer: NDArray, n_templates: int
 ) -> Explanation:
     """`profiles` have passed the checks that gave `answer`."""
-    full, (n_rows, n_classes) = record.rules[0], answer.shape
+    full, (n_rows, n_classes), multilabel = record.rules[0], answer.shape, record.reading.multilabel
     n_nearest = min(check_integer("n_templates", n_templates), len(full.arrays.get("templates", ())))
     parts: dict[str, Any] = {}
     if n_nearest:
@@ -96,20 +110,28 @@ def explain(
         parts["distances"] = np.full((n_rows, n_nearest), np.inf)
         parts["template_supports"] = np.zeros((n_rows, n_nearest, n_classes))
     if full.method in ("log", "soft"):
-        models = record.model_names or tuple(f"model {index}" for index in range(record.n_models))
+        models = record.described_models
         n_pooled = max(len(rule.arrays["weights"]) + len(rule.without) for rule in record.rules) - len(models)
         parts["sources"] = models + ("average", "template vote", "tree vote", "confusion vote")[:n_pooled]
         parts["base"] = _centred(np.log(np.maximum(answer, LEAST_PROBABILITY)))  # of rows without any model
         parts["contributions"] = np.zeros((n_rows, len(parts["sources"]), n_classes))
+    if multilabel:
+        parts["sources"] = (*record.described_models, "average", "other labels")
+        parts["base"] = np.log(
+            np.maximum(answer, LEAST_PROBABILITY) / np.maximum(1 - answer, LEAST_PROBABILITY)
+        )
+        parts["contributions"] = np.zeros((n_rows, len(parts["sources"]), n_classes))
     if not parts:
         raise TypeError(
-            f"Only template combiners, SoftCCCE and LogPool can be explained, not {full.method!r}."
+            "Only template combiners, SoftCCCE, LogPool and MultiLabelPool can be explained, not "
+            f"{full.method!r}."
         )
 
+    centred = np.asarray if multilabel else _centred
     row_values = record.n_models * n_classes + len(full.arrays.get("templates", ()))
     for block in row_blocks(n_rows, (1 << 20) // row_values):
         values = np.clip(for_kernels(profiles[block]), 0, 1, dtype=np.float64)
-        absent = np.isnan(values).any(axis=2)
+        absent = (np.all if multilabel else np.any)(np.isnan(values), axis=2)
         for index, rows in routes(absent, [rule.without for rule in record.rules]):
             rule = record.rules[index]
             kept = np.ascontiguousarray(np.delete(values[rows], rule.without, axis=1))
@@ -118,6 +140,8 @@ def explain(
                 distances, contributions = _explain_soft(
                     rule, engine.evidence(index, kept), kept, answer[rows]
                 )
+            elif multilabel:
+                contributions = _explain_labels(rule, kept)
             elif rule.method == "log":
                 contributions = _explain_log(rule, kept)
             else:
@@ -126,9 +150,9 @@ def explain(
                 _fill_nearest(parts, rows, rule, distances)
             if contributions is not None:
                 places = np.delete(np.arange(len(parts["sources"])), rule.without)[: contributions.shape[1]]
-                parts["base"][rows] = _centred(rule.arrays["bias"])
-                parts["contributions"][rows[:, None], places] = _centred(contributions)
-    return Explanation(record.classes, answer, **parts)
+                parts["base"][rows] = centred(rule.arrays["bias"])
+                parts["contributions"][rows[:, None], places] = centred(contributions)
+    return Explanation(record.classes, answer, engine.decider.decide(answer)[0], **parts)
 
 
 def _centred(logits: NDArray) -> NDArray:
@@ -139,6 +163,18 @@ def _explain_log(rule: Rule, profiles: NDArray) -> NDArray:
     absent = np.isnan(profiles).any(axis=2, keepdims=True)
     said = rule.arrays["weights"][:, None] * floored_logs(profiles)
     return np.where(absent, rule.arrays.get("absence", 0), said)
+
+
+def _explain_labels(rule: Rule, profiles: NDArray) -> NDArray:
+    arrays = rule.arrays
+    supports, logits = label_terms(profiles, arrays["prior"])
+    said = arrays["logit_weights"] * logits
+    said[:, :-1] += arrays["support_weights"] * supports[:, :-1] + np.isnan(profiles) * arrays.get(
+        "absence", 0
+    )
+    roots = np.sqrt(supports[:, -1])
+    context = roots @ arrays["axes"] if "axes" in arrays else roots
+    return np.concatenate([said, (context @ arrays["context_weights"])[:, None]], axis=1)
 
 
 def _explain_soft(

@@ -70,9 +70,9 @@ def write(path: str | os.PathLike[str], record: Record, metadata: Any) -> None:
 
 
 def _arrays_by_holder(record: Record) -> list[dict[str, NDArray]]:
-    """Each rule's arrays and then each model's, in the order of the file."""
+    """Each rule's arrays, the decision's, the summary's and each model's, in the order of the file."""
     maps = [model.score_map for model in record.reading.models]
-    return [rule.arrays for rule in record.rules] + [{} if own is None else own._asdict() for own in maps]
+    return record.arrays + [{} if own is None else own._asdict() for own in maps]
 
 
 def _describe(record: Record) -> dict[str, Any]:
@@ -84,7 +84,9 @@ def _describe(record: Record) -> dict[str, Any]:
         {"kind": model.kind, "lone": model.lone, "lone_class": model.lone_class, "classes": model.classes}
         for model in reading.models
     ]
-    for holder, arrays in zip(rules + models, _arrays_by_holder(record), strict=True):
+    decision: dict[str, Any] = {}
+    summary: dict[str, Any] = {}
+    for holder, arrays in zip([*rules, decision, summary, *models], _arrays_by_holder(record), strict=True):
         holder["arrays"] = [
             {"name": name, "type": array.dtype.name, "shape": array.shape} for name, array in arrays.items()
         ]
@@ -94,6 +96,8 @@ def _describe(record: Record) -> dict[str, Any]:
         "n_models": record.n_models,
         "model_names": record.model_names,
         "rules": rules,
+        "decision": decision,
+        "summary": summary,
         "class_shares": None if record.class_shares is None else record.class_shares.tolist(),
         "reading": reading._asdict() | {"models": models},
     }
@@ -139,19 +143,24 @@ def read(file: BinaryIO) -> tuple[Record, dict[str, Any]]:
         raise ValueError("Its class shares are not numbers from 0 to 1.")
     rules, reading = _entry(header, "rules", list), _entry(header, "reading", dict)
     models = _entry(reading, "models", list)
-    arrays = _read_arrays(file, rules + models, array_bytes, array_checksum)
+    holders = [*rules, _entry(header, "decision", dict), _entry(header, "summary", dict), *models]
+    arrays = _read_arrays(file, holders, array_bytes, array_checksum)
+    decision, summary, *by_model = arrays[len(rules) :]
     return Record(
         classes,
         n_models,
         names and tuple(names),
         tuple(map(_read_rule, rules, arrays)),
         Reading(
-            tuple(map(_read_model_input, models, arrays[len(rules) :])),
+            tuple(map(_read_model_input, models, by_model)),
             _entry(reading, "pos_label", int, type(None)),
             _entry(reading, "arrays_are_profiles", bool),
             _entry(reading, "version", int),
+            _entry(reading, "multilabel", bool),
         ),
         None if shares is None else np.array(shares),
+        decision,
+        summary,
     ), _entry(header, "metadata", dict)
 
 
@@ -162,10 +171,10 @@ def _upgrade_version_1(header: dict[str, Any]) -> None:
         rule | {"ties": "first", "without": [index - 1] if index else []} if isinstance(rule, dict) else rule
         for index, rule in enumerate(rules)
     ]
-    header["class_shares"] = None
+    header |= {"class_shares": None, "decision": {"arrays": []}, "summary": {"arrays": []}}
     model = {"kind": "proba", "lone": False, "lone_class": 1, "classes": None, "arrays": []}
     models = [model] * header["n_models"]
-    header["reading"] = {"models": models, "pos_label": None, "arrays_are_profiles": False, "version": 1}
+    header["reading"] = Reading((), version=1)._asdict() | {"models": models}
 
 
 def _read_arrays(file: BinaryIO, holders: list[Any], n_bytes: int, checksum: int) -> list[dict[str, NDArray]]:

@@ -12,11 +12,12 @@ from ccce import _kernels
 from ccce._inputs.reading import build_converter
 from ccce._inputs.values import ROUNDING
 from ccce._utils.buffers import WIDEST_VECTOR, aligned_zeros, in_lanes, round_up, with_spare
-from ccce.serving._record import LOG_FLOOR, PRIOR_WEIGHT, REACH_SHARE
+from ccce.serving._record import LOG_FLOOR, LOGIT_FLOOR, PRIOR_WEIGHT, REACH_SHARE
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from ccce._kernels.serving.deciding import Decider
     from ccce._kernels.serving.scoring import Engine
     from ccce._kernels.serving.votes import Voter
     from ccce.serving._record import Record, Rule
@@ -35,13 +36,31 @@ def build_engine(record: Record) -> Engine:
     ]
     if record.class_shares is not None:
         layouts[0]["class_shares"] = with_spare(record.class_shares)
-    reading = record.reading
-    answers = record.classes.tolist() if reading.has_kind("label") else []
-    class_indices = {label: index for index, label in enumerate(answers)}
+    reading, names, labels = record.reading, record.model_names, record.classes.tolist()
     converter = build_converter(reading, n_classes)
+    decider = build_decider(record.decision, n_classes, reading.multilabel)
     return scoring.Engine(
-        layouts, converter, record.model_names, class_indices, reading.arrays, row_cost(record), ROUNDING
+        layouts, converter, decider, names, labels, reading.arrays, row_cost(record), ROUNDING
     )
+
+
+def build_decider(decision: dict[str, NDArray], n_classes: int, multilabel: bool) -> Decider:
+    deciding = _kernels.compiled("deciding", "f64", _kernels.variant)
+    layout: dict[str, Any] = {"least_confidence": decision.get("least_confidence", 0)}
+    if multilabel:
+        layout["thresholds"] = np.array(decision.get("thresholds", np.full(n_classes, 0.5)))
+    if "costs" in decision:
+        layout["gains"] = _padded(-decision["costs"], deciding.lanes)
+    if "scales" in decision:
+        layout["scales"] = with_spare(decision["scales"])
+    return deciding.Decider(layout, n_classes)
+
+
+def _padded(rows: NDArray, lanes: int) -> NDArray:
+    """Each row with zeros up to whole vectors."""
+    padded = aligned_zeros((len(rows), round_up(rows.shape[1], lanes)), rows.dtype)
+    padded[:, : rows.shape[1]] = rows
+    return padded
 
 
 def row_cost(record: Record) -> int:
@@ -49,6 +68,8 @@ def row_cost(record: Record) -> int:
     rule, width = record.rules[0], record.n_models * len(record.classes)
     if rule.method == "soft":
         return 10 * width + rule.arrays["templates"].size // 4 + 32 * len(rule.arrays["roots"])
+    if rule.method == "multilabel":
+        return 6 * width + rule.arrays["context_weights"].size // 2
     if "templates" in rule.arrays:
         return 4 * width + rule.arrays["templates"].size // 2
     if rule.method in ("median", "sugeno", "choquet"):
@@ -86,6 +107,10 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
     }
     if rule.method == "soft":
         builders |= _soft_builders(arrays, n_models, n_classes)
+    if rule.method == "multilabel":
+        by_label = {"logit_weights", "support_weights", "context_weights", "axes"} & arrays.keys()
+        builders |= {"axes": lambda: None, "prior": lambda: with_spare(arrays["prior"])}
+        builders |= {name: partial(_padded, arrays[name], scoring.lanes) for name in by_label}
     routine = _choose_routine(rule, n_models, n_classes)
     needed = [name.removesuffix("?") for name in scoring.ROUTINES[routine][-1]]
     return {name: builders[name]() if name in builders else arrays[name] for name in needed} | {
@@ -100,6 +125,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "sharpness": arrays.get("sharpness", 1),
         "interaction": arrays.get("interaction", 0),
         "log_floor": LOG_FLOOR,
+        "logit_floor": LOGIT_FLOOR,
     }
 
 
@@ -146,8 +172,7 @@ def build_voter(arrays: dict[str, NDArray]) -> Voter:
     if "roots" in arrays:
         layout |= _lay_out_forest(arrays, votes.first_leaf)
     if "matrix" in arrays:
-        layout["matrix"] = matrix = aligned_zeros((n_classes, round_up(width, WIDEST_VECTOR)), np.float32)
-        matrix[:, :width] = arrays["matrix"].reshape(n_classes, width)
+        layout["matrix"] = _padded(arrays["matrix"].reshape(n_classes, width), WIDEST_VECTOR)
     return votes.Voter(layout)
 
 

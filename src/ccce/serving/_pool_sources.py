@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce.serving._record import LOG_FLOOR
+from ccce.serving._record import LOG_FLOOR, LOGIT_FLOOR
 
 
 def floored_logs(profiles: NDArray) -> NDArray[np.float64]:
@@ -37,3 +37,19 @@ def soft_terms(
     if absent is not None:
         np.add(sources[:, :n_models], floors[n_models], out=floored[:, :n_models], where=absent[:, :, None])
     return sources, np.log(floored, out=floored)
+
+
+def label_terms(profiles: NDArray, prior: NDArray) -> tuple[NDArray, NDArray]:
+    """MultiLabelPool's supports and their logits, as (n_rows, n_models + 1, n_labels), with the mean last."""
+    sums, counts = profiles.sum(axis=1, keepdims=True), profiles.shape[1]
+    mean = sums / counts
+    if np.isnan(sums).any():
+        gaps = np.isnan(profiles)
+        sums, counts = np.nansum(profiles, axis=1, keepdims=True), counts - gaps.sum(axis=1, keepdims=True)
+        filler = (sums + prior) / (counts + 1)
+        profiles, mean = (
+            np.where(gaps, filler, profiles),
+            np.where(counts, sums / np.maximum(counts, 1), filler),
+        )
+    supports = np.concatenate([profiles, mean], axis=1, dtype=sums.dtype, casting="same_kind")
+    return supports, np.log((supports + LOGIT_FLOOR) / (1 + LOGIT_FLOOR - supports))

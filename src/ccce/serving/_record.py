@@ -28,6 +28,14 @@ MAX_SCORE, LEAST_GAP = 1e300, 1e-300
 LOG_FLOOR = 1e-7  # on a support, before its log
 REACH_SHARE = 0.35  # of the least squared distance plus the bandwidth: the width of the template vote
 PRIOR_WEIGHT = 0.05  # in rows: the class shares' say in the template vote
+LOGIT_FLOOR = 1e-3  # on a label's support and on its complement, before their ratio's log
+# A summary bins each model's largest support at these. They avoid the round numbers that votes give.
+CONFIDENCE_EDGES = 1 / (1 + np.exp(3.3 - 0.8 * np.arange(16)))
+FIRST_LEAN, MOST_GROUPS = len(CONFIDENCE_EDGES) + 3, 32  # in a summary's counts; and of classes there
+
+
+def count_bins(n_classes: int) -> int:
+    return FIRST_LEAN + 3 * min(n_classes, MOST_GROUPS)
 
 
 class Field(NamedTuple):
@@ -77,6 +85,23 @@ _SOFT_FOREST = {
     "jumps": Field(("nodes",), 0, 65_535, np.int32),
     "leaf_shares": Field(("leaves", "classes"), 0, 1, np.float32),
 }
+_MULTILABEL = {
+    "logit_weights": Field(("terms", "classes")),
+    "support_weights": Field(("models", "classes")),
+    "prior": Field(("classes",), 0, 1),
+    "axes": Field(("classes", "context"), optional=True),
+    "context_weights": Field(("context", "classes")),
+}
+_DECISION = {
+    "costs": Field(("classes", "classes"), optional=True),
+    "scales": Field(("classes",), 1 / LARGE, optional=True),
+    "least_confidence": Field((), 0, 2, optional=True),
+}
+_MULTILABEL_DECISION = {"thresholds": Field(("classes",), 0, 1, optional=True)}
+_SUMMARY = {
+    "usual": Field(("terms", "classes"), 1 / LARGE, 1, np.float32),
+    "counts": Field(("weightings", "terms", "bins"), 0, dtype=np.float32),
+}
 _NORMALISE, _SOFTMAX = ("normalise",), ("softmax",)
 METHODS = {
     # pool
@@ -105,6 +130,7 @@ METHODS = {
     "dempster_shafer": Method(_SOFTMAX, _CLASS_TEMPLATES),
     "nearest": Method(_NORMALISE, _TEMPLATES | {"table": Field(("templates", "classes"), 0)}),
     "soft": Method(_SOFTMAX, _BIAS | _ABSENCE | _SOFT_POOL | _SOFT_TEMPLATES | _SOFT_FOREST),
+    "multilabel": Method(("sigmoid",), _BIAS | _ABSENCE | _MULTILABEL),
 }
 
 
@@ -138,7 +164,8 @@ class Record(NamedTuple):
     """`rules` holds the full rule and then any fallbacks: a row goes to the first whose models it lacks.
 
     With `class_shares`, the answer to a row without any model, a row may lack any models. Without them it may
-    lack one, if there is a fallback for each.
+    lack one, if there is a fallback for each. Without a `decision` the most probable class wins, or each
+    label that is likelier than not. `summary` is what drift is measured against.
     """
 
     classes: NDArray
@@ -147,6 +174,17 @@ class Record(NamedTuple):
     rules: tuple[Rule, ...]
     reading: Reading
     class_shares: NDArray[np.float64] | None = None
+    decision: dict[str, NDArray] = {}  # noqa: RUF012
+    summary: dict[str, NDArray] = {}  # noqa: RUF012
+
+    @property
+    def described_models(self) -> tuple[str, ...]:
+        return self.model_names or tuple(f"model {index}" for index in range(self.n_models))
+
+    @property
+    def arrays(self) -> list[dict[str, NDArray]]:
+        """Those of each rule, of the decision and of the summary."""
+        return [*(rule.arrays for rule in self.rules), self.decision, self.summary]
 
     @property
     def absent_allowed(self) -> int:
@@ -176,15 +214,29 @@ def check_record(record: Record) -> None:
     check_shape_limits(n_models, n_classes)
     if names is not None and not len(names) == len(set(names)) == n_models:
         raise ValueError(f"There must be {n_models} distinct model names.")
-    if not (record.classes[1:] > record.classes[:-1]).all():
+    multilabel = record.reading.multilabel
+    classes = (
+        np.sort(record.classes) if multilabel else record.classes
+    )  # labels keep the order of y's columns
+    if not (classes[1:] > classes[:-1]).all():
         raise ValueError("The classes must be distinct and sorted.")
     _check_fallbacks(record)
-    check_size_limit(sum(array.size for rule in record.rules for array in rule.arrays.values()))
+    check_size_limit(sum(array.size for arrays in record.arrays for array in arrays.values()))
     for rule in record.rules:
         _check_rule(rule, {"models": n_models - len(rule.without), "classes": n_classes})
         if rule.method != record.rules[0].method:
             raise ValueError("A fallback uses another method than the full rule.")
+    if multilabel != (record.rules[0].method == "multilabel"):
+        raise ValueError("The rule and the reading disagree on whether a row has several labels.")
     _check_reading(record.reading, n_models, n_classes)
+    sizes = {"classes": n_classes, "terms": n_models + 1, "bins": count_bins(n_classes)}
+    _check_arrays("A decision", record.decision, _MULTILABEL_DECISION if multilabel else _DECISION, sizes)
+    if record.summary:
+        _check_arrays("A summary", record.summary, _SUMMARY, sizes)
+    if record.decision.keys() >= {"costs", "scales"} or sizes.get("weightings", 1) not in (1, 2):
+        raise ValueError(
+            "A decision has costs or scales but not both, and a summary one or two sets of counts."
+        )
 
 
 def _check_fallbacks(record: Record) -> None:
@@ -201,8 +253,10 @@ def _check_fallbacks(record: Record) -> None:
     if shares is None:
         if without[1:] not in ([], [(model,) for model in range(n_models)]):
             raise ValueError(f"There are {len(without)} rules for {n_models} models.")
-    elif not (shares.shape == record.classes.shape and shares.min() >= 0 and abs(shares.sum() - 1) < 1e-9):
-        raise ValueError("There must be a share for each class, and they must sum to 1.")
+    elif not (shares.shape == record.classes.shape and 0 <= shares.min() <= shares.max() <= 1):
+        raise ValueError("There must be a share for each class, from 0 to 1.")
+    elif not (record.reading.multilabel or abs(shares.sum() - 1) < 1e-9):
+        raise ValueError("The classes' shares must sum to 1.")
 
 
 def _check_reading(reading: Reading, n_models: int, n_classes: int) -> None:
@@ -214,6 +268,8 @@ def _check_reading(reading: Reading, n_models: int, n_classes: int) -> None:
         raise ValueError(f"The reading needs {n_models} models, a known version and a valid pos_label.")
     for model in {id(model): model for model in reading.models}.values():
         _check_model_input(model, n_classes)
+        if reading.multilabel and (model.lone or model.classes is not None):
+            raise ValueError("With several labels, each model has a value for each.")
 
 
 def _check_model_input(model: ModelInput, n_classes: int) -> None:
@@ -241,19 +297,15 @@ def _check_model_input(model: ModelInput, n_classes: int) -> None:
             raise ValueError(f"A score map has values beyond {LARGE:g}.")
 
 
-def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
-    if rule.method not in METHODS or rule.similarity not in SIMILARITIES:
-        raise ValueError(f"Unknown method {rule.method!r} or similarity {rule.similarity!r}.")
-    if rule.ties not in TIES:
-        raise ValueError(f"Unknown rule for ties, {rule.ties!r}.")
-    links, fields = METHODS[rule.method]
-    fields = {name: field for name, field in fields.items() if name in rule.arrays or not field.optional}
-    if rule.link not in links or rule.arrays.keys() != fields.keys():
-        raise ValueError(f"Method {rule.method!r} needs a link in {links} and the arrays {sorted(fields)}.")
-    sizes["sources"] = sizes["models"] + 3 + ("confusions" in fields)
-    sizes["features"] = min(sizes["models"] * sizes["classes"], MAX_TREE_FEATURES)
+def _check_arrays(
+    what: str, arrays: dict[str, NDArray], fields: dict[str, Field], sizes: dict[str, int]
+) -> None:
+    """`sizes` gains the axes that only the arrays give."""
+    fields = {name: field for name, field in fields.items() if name in arrays or not field.optional}
+    if arrays.keys() != fields.keys():
+        raise ValueError(f"{what} needs the arrays {sorted(fields)}, not {sorted(arrays)}.")
     for name, (axes, _, _, dtype, _) in fields.items():
-        array = rule.arrays[name]
+        array = arrays[name]
         shape = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, array.shape, strict=False))
         if array.ndim != len(axes) or array.shape != shape or array.dtype != dtype:
             expected = ", ".join(f"{axis}={sizes.get(axis, 'any')}" for axis in axes)
@@ -262,10 +314,29 @@ def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
                 f"{np.dtype(dtype)}."
             )
     for name, (_, low, high, _, _) in fields.items():
-        array = rule.arrays[name]
+        array = arrays[name]
         high = sizes[high] - 1 if isinstance(high, str) else high
         if array.size and not low <= array.min() <= array.max() <= high:
             raise ValueError(f"Array {name!r} has values outside [{low:g}, {high:g}].")
+
+
+def _check_rule(rule: Rule, sizes: dict[str, int]) -> None:
+    if rule.method not in METHODS or rule.similarity not in SIMILARITIES:
+        raise ValueError(f"Unknown method {rule.method!r} or similarity {rule.similarity!r}.")
+    if rule.ties not in TIES:
+        raise ValueError(f"Unknown rule for ties, {rule.ties!r}.")
+    links, fields = METHODS[rule.method]
+    if rule.link not in links:
+        raise ValueError(f"Method {rule.method!r} needs a link in {links}.")
+    sizes["sources"], sizes["terms"] = (
+        sizes["models"] + 3 + ("confusions" in rule.arrays),
+        sizes["models"] + 1,
+    )
+    sizes["features"] = min(sizes["models"] * sizes["classes"], MAX_TREE_FEATURES)
+    _check_arrays(f"Method {rule.method!r}", rule.arrays, fields, sizes)
+    n_context = sizes.get("context", sizes["classes"])
+    if not (0 < n_context <= sizes["classes"] and ("axes" in rule.arrays or n_context == sizes["classes"])):
+        raise ValueError("Array 'context_weights' must have a row for each label, or for each of fewer axes.")
     arrays = rule.arrays
     if "table" in arrays and not arrays["table"].size:
         raise ValueError("Array 'table' is empty.")

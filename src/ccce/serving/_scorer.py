@@ -11,21 +11,23 @@ import numpy as np
 from ccce._inputs.placement import in_fitted_order
 from ccce._inputs.profiles import read_for_scoring
 from ccce._inputs.recognition import recognise_row
+from ccce._inputs.row_samples import Rows, spread_rows, with_known_rows
 from ccce._inputs.values import check_values, to_probabilities
 from ccce._utils.buffers import for_kernels
 from ccce._utils.chunks import is_dask
 from ccce._utils.threads import Workers, check_n_jobs, row_blocks
-from ccce.serving import _file
+from ccce.serving import _file, _summary
+from ccce.serving._drift import FUSED, DriftReport
+from ccce.serving._explanation import Explanation, explain
 from ccce.serving._layout import build_engine, row_cost
 from ccce.serving._record import Record, check_record
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ccce.serving._explanation import Explanation
-
 # About half a millisecond of work, in the units of `row_cost`.
 BLOCK_COST = 1 << 21
+ANSWER_TYPES: dict[str, Any] = {"labels": np.int32, "defers": np.bool_}
 
 
 class Scorer:
@@ -35,15 +37,25 @@ class Scorer:
     take. A row's answer has the same bits alone, in any batch and at any thread count.
     """
 
-    __slots__ = ("_arrays", "_block_rows", "_engine", "_metadata", "_n_jobs", "_record", "_score_one")
+    __slots__ = (
+        "_arrays",
+        "_block_rows",
+        "_decide_one",
+        "_engine",
+        "_metadata",
+        "_n_jobs",
+        "_record",
+        "_score_one",
+    )
 
     def __init__(self, record: Record, *, metadata: dict[str, Any] | None = None, n_jobs: int | None = None):
         check_n_jobs(n_jobs)
         check_record(record)
-        for array in (record.classes, *(array for rule in record.rules for array in rule.arrays.values())):
+        for array in (record.classes, *(array for arrays in record.arrays for array in arrays.values())):
             array.flags.writeable = False
         engine = build_engine(record)
         self._score_one = engine.score_one
+        self._decide_one = engine.decide_one
         self._engine = engine
         self._record = record
         self._arrays = record.reading.arrays
@@ -118,8 +130,55 @@ class Scorer:
         return self._answer(X, "probabilities", self._n_jobs, out)
 
     def predict(self, X: Any) -> NDArray:
-        """The label of each row's largest probability; the first class wins a tie."""
+        """Each row's label, or with several labels a 0/1 matrix.
+
+        It is the one that a :class:`DecisionPolicy` chooses, or else the most probable. The first class wins
+        a tie. A row that is deferred still gets its label.
+        """
         return self._answer(X, "labels", self._n_jobs)
+
+    def predict_one(self, profile: Any) -> Any:
+        """What `predict` gives for one profile, which may have any form that `predict_proba_one` takes."""
+        label = self._decide_one(profile)
+        if label is None:
+            (code,) = self._decide(self.predict_proba_one(profile)[None])
+            label = code if self._record.reading.multilabel else self._record.classes.item(code)
+        return label
+
+    def defers(self, X: Any) -> NDArray[np.bool_]:
+        """True for each row that a person should look at. It is all False unless a policy has `max_error`."""
+        return self._answer(X, "defers", self._n_jobs)
+
+    def drift(self, X: Any) -> DriftReport:
+        """How far a batch of outputs has moved from those of the fit. It needs no labels.
+
+        Parameters
+        ----------
+        X : profiles
+            Any models may be absent. Past 4,096 rows, or fewer if they are very wide, an even sample is used.
+
+        Returns
+        -------
+        :class:`~ccce.serving.DriftReport`
+            It has an effect size and a p-value for each model and for the fused answer, and names the models
+            that have `drifted`.
+        """
+        record = self._record
+        if not record.summary:
+            raise ValueError(
+                "This model has no summary of its training outputs to measure drift against: ccce 0.1 saved "
+                "it, or it was fitted with cv='skip'. Refit it on held-out outputs."
+            )
+        profiles, usual, old = self._sample(X)[0], record.summary["usual"], record.summary["counts"]
+        if not len(profiles):
+            raise ValueError("X has no rows, so it cannot show drift.")
+        by_model, scorable = _summary.count_models(record, usual, profiles), profiles
+        if record.class_shares is None and (by_model[:, 0].any() or record.reading.multilabel):
+            scorable = profiles[~np.isnan(profiles.sum(axis=(1, 2)))]
+        answers = self._answer_profiles(scorable, False, "probabilities", self._n_jobs)
+        new = np.concatenate([by_model, _summary.count_answers(self._engine.decider, usual, answers)])
+        tests = _summary.compare_counts(old, new)
+        return DriftReport((*record.described_models, FUSED), len(profiles), tests, (old[0], new))
 
     def supports(self, X: Any) -> NDArray:
         """The combiner's raw class supports μ, of shape (n_rows, n_classes)."""
@@ -127,8 +186,6 @@ class Scorer:
 
     def explain(self, X: Any, *, n_templates: int = 3) -> Explanation:
         """Why each row got its answer: the nearest templates, and log-odds contributions where they exist."""
-        from ccce.serving._explanation import explain
-
         values, raw = self._read(X)
         profiles = to_probabilities(self._record.reading, None, values) if raw else np.asarray(values)
         answer = self._answer_profiles(profiles, False, "probabilities", self._n_jobs)
@@ -137,6 +194,30 @@ class Scorer:
     def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
         """Write the model file atomically, with `metadata` (JSON values) or else the scorer's own."""
         _file.write(path, self._record, self.metadata if metadata is None else metadata)
+
+    @property
+    def _multilabel(self) -> bool:
+        return self._record.reading.multilabel
+
+    def _decide(self, probabilities: NDArray) -> NDArray:
+        return self._engine.decider.decide(for_kernels(probabilities, np.float64))[0]
+
+    def _summarised(self, profiles: NDArray, weights: NDArray | None) -> Scorer:
+        """A scorer like this one, with a summary of those training rows. It shares the kernels' layout."""
+        answers = self._answer_profiles(profiles, False, "probabilities", 1)
+        summary = _summary.summarise(self._record, self._engine.decider, profiles, answers, weights)
+        twin, record = object.__new__(Scorer), self._record._replace(summary=summary)
+        for name in self.__slots__:
+            setattr(twin, name, record if name == "_record" else getattr(self, name))
+        return twin
+
+    def _sample(self, X: Any) -> tuple[NDArray, Rows, int]:
+        """As many rows as a summary has, as unchecked probabilities; their places; and X's number of rows."""
+        (values, raw), record = self._read(X), self._record
+        values = with_known_rows(values)
+        rows = spread_rows(len(values), _summary.summary_rows(record.n_models, len(record.classes)))
+        sample = for_kernels(values[rows])
+        return to_probabilities(record.reading, None, sample) if raw else sample, rows, len(values)
 
     def _read(self, X: Any) -> tuple[NDArray, bool]:
         """The profiles, and whether they are raw."""
@@ -168,7 +249,7 @@ class Scorer:
         classes = self._record.classes
         shape = (len(profiles), len(classes))
         if out is None:
-            out = np.empty(shape[0], np.intp) if output == "labels" else np.empty(shape)
+            out = np.empty(shape[: self._answer_axes(output)], ANSWER_TYPES.get(output, np.float64))
         else:
             _check_out(out, shape, profiles)
         if shape[0] <= self._block_rows:
@@ -181,7 +262,10 @@ class Scorer:
                     ),
                     row_blocks(shape[0], self._block_rows),
                 )
-        return classes[out.astype(np.intp, copy=False)] if output == "labels" else out
+        return classes.take(out) if output == "labels" and out.ndim == 1 else out
+
+    def _answer_axes(self, output: str) -> int:
+        return 1 if output == "defers" or (output == "labels" and not self._record.reading.multilabel) else 2
 
     def _score_block(self, profiles: NDArray, raw: bool, output: str, out: NDArray, first_row: int) -> None:
         profiles, record = for_kernels(profiles), self._record
@@ -196,14 +280,13 @@ class Scorer:
 
         if out is not None:
             raise ValueError("out cannot be used with a Dask array, whose answer is lazy.")
-        classes = self._record.classes
-        meta = classes[:0] if output == "labels" else np.empty((0, 0))
+        meta = self._answer_profiles(np.empty((0, *profiles.shape[1:])), False, output, 1)
         return profiles.map_blocks(
             Scorer._answer_chunk,
             delayed(self, name=f"ccce-scorer-{os.urandom(16).hex()}"),  # one copy for each worker
             raw,
             output,
-            drop_axis=(1, 2) if output == "labels" else 1,
+            drop_axis=(1, 2) if meta.ndim == 1 else 1,
             dtype=meta.dtype,
             meta=meta,
         )

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2
 
 from ccce._kernels.common.simd cimport (
     LANES, exponent, lane_numbers, less_bits, load, lowest_bit, power_of_two, real, reduce_add, reduce_max,
-    splat, vec, vmax, where_less,
+    splat, store, vec, vmax, vmin, where_less,
 )
 from ccce._kernels.common.sizes cimport ceil_div
 
@@ -47,6 +47,60 @@ cdef inline vec vlog(vec x) noexcept nogil:
     for k in range(17, 0, -2):
         series = series * square + splat(2.0 / k)
     return n * splat(M_LN2) + series * s
+
+
+cdef inline vec sigmoid(vec logits) noexcept nogil:
+    """It never reaches 0."""
+    cdef vec lesser = vexp(vmin(logits, -logits))
+    return where_less(logits, splat(0), lesser, splat(1)) / (splat(1) + lesser)
+
+
+cdef inline void multiply_tile(
+    const real* factors, Py_ssize_t factor_stride, Py_ssize_t n_rows, Py_ssize_t count, const real* matrix,
+    Py_ssize_t stride, Py_ssize_t width, real* out,
+) noexcept nogil:
+    """`n_rows` × `width` vectors of a product. Both are constants, which keeps the sums in registers."""
+    cdef Py_ssize_t row, k, v
+    cdef vec sums[8]
+    for v in range(n_rows * width):
+        sums[v] = splat(0)
+    for k in range(count):
+        for row in range(n_rows):
+            for v in range(width):
+                sums[row * width + v] += (
+                    splat(factors[row * factor_stride + k]) * load(matrix + k * stride + v * LANES)
+                )
+    for row in range(n_rows):
+        for v in range(width):
+            store(out + row * stride + v * LANES, sums[row * width + v])
+
+
+cdef inline void multiply(
+    const real* factors, Py_ssize_t factor_stride, Py_ssize_t n_rows, Py_ssize_t count, const real* matrix,
+    Py_ssize_t stride, real* out,
+) noexcept nogil:
+    """Rows of `count` factors times a matrix. Its rows, and those of `out`, are `stride` in whole vectors.
+
+    Each sum has the same order in any tile, so a row has the same bits alone and in a batch.
+    """
+    cdef Py_ssize_t first, height, width
+    while n_rows:
+        first, height = 0, 4 if n_rows >= 4 else 1
+        while first < stride:
+            width = (stride - first) // LANES
+            width = 1 if width < 2 else 2 if width < 4 or height == 4 else 4
+            if height == 4 and width == 2:
+                multiply_tile(factors, factor_stride, 4, count, matrix + first, stride, 2, out + first)
+            elif height == 4:
+                multiply_tile(factors, factor_stride, 4, count, matrix + first, stride, 1, out + first)
+            elif width == 4:
+                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 4, out + first)
+            elif width == 2:
+                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 2, out + first)
+            else:
+                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 1, out + first)
+            first += width * LANES
+        factors, out, n_rows = factors + height * factor_stride, out + height * stride, n_rows - height
 
 
 cdef inline real total(const real* values, Py_ssize_t count) noexcept nogil:

@@ -7,7 +7,7 @@ n_segments: int
 
 class Converter:
     def __init__(
-        self, models: list[tuple[str, bool, int, dict[str, Any] | None]], n_classes: int
+        self, models: list[tuple[str, bool, int, dict[str, Any] | None]], n_classes: int, multilabel: bool
     ) -> None: ...
     @property
     def handle(self) -> int: ...

@@ -13,7 +13,7 @@ from ccce._kernels.common.simd cimport (
     LANES, less_bits, load, lowest_bit, reduce_max, splat, store, store_first, vec, vmax, vmin, where_less,
 )
 from ccce._kernels.common.sizes cimport ceil_div, check_shapes
-from ccce._kernels.common.vector_math cimport first_lanes, total, vectors, vexp
+from ccce._kernels.common.vector_math cimport first_lanes, sigmoid, total, vectors, vexp
 from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.raw_outputs cimport (
     LABEL, LOGIT, PROBA, SCORE, SEGMENTS, Conversions, ModelInput, Segments,
@@ -122,12 +122,33 @@ cdef inline void normalise(const double* powers, Py_ssize_t n_classes, double* s
     store_first(supports + last * LANES, load(powers + last * LANES) * scale, n_classes - last * LANES)
 
 
+cdef inline void convert_labels(
+    const Conversions* conversions, double* profiles, Py_ssize_t n_rows
+) noexcept nogil:
+    cdef Py_ssize_t _row, model, v, n_labels = conversions.n_classes
+    cdef vec logits
+    for _row in range(n_rows):
+        for model in range(conversions.n_models):
+            if conversions.inputs[model].kind == SCORE:
+                map_scores(conversions.inputs + model, n_labels, profiles)
+            for v in range(vectors(n_labels) if is_converted(conversions.inputs + model) else 0):
+                logits = bounded(load(profiles + v * LANES))
+                store_first(
+                    profiles + v * LANES, sigmoid(logits) + logits * splat(0),
+                    min(<Py_ssize_t>LANES, n_labels - v * LANES),
+                )
+            profiles += n_labels
+
+
 cdef void convert(
     const Conversions* conversions, double* profiles, Py_ssize_t n_rows, double* work
 ) noexcept nogil:
     cdef Py_ssize_t row, model, v, n_models = conversions.n_models, n_classes = conversions.n_classes
     cdef double* logits = work
     cdef double* scores
+    if conversions.multilabel:
+        convert_labels(conversions, profiles, n_rows)
+        return
     if n_classes == 2:
         convert_pairs(conversions, profiles, n_rows, work)
         return
@@ -159,7 +180,7 @@ cdef class Converter:
     cdef Conversions conversions
     cdef list models
 
-    def __cinit__(self, list models not None, Py_ssize_t n_classes):
+    def __cinit__(self, list models not None, Py_ssize_t n_classes, bint multilabel):
         cdef ModelInput* input
         check_shapes(len(models) > 0 and n_classes > 0, "models and classes")
         self.models = models
@@ -167,7 +188,7 @@ cdef class Converter:
         if input == NULL:
             raise MemoryError
         self.conversions.n_models, self.conversions.n_classes = len(models), n_classes
-        self.conversions.convert = convert
+        self.conversions.convert, self.conversions.multilabel = convert, multilabel
         for kind, input.lone, input.lone_class, layout in models:
             input.kind = KINDS[kind]
             check_shapes(

@@ -9,6 +9,7 @@ from ccce._kernels.common.simd cimport LANES
 from ccce._kernels.common.sizes cimport round_up
 from ccce._kernels.serving.handle cimport SUPPORTS
 from ccce._kernels.serving.lookup_rules cimport cell_row, naive_bayes_row
+from ccce._kernels.serving.multilabel_rule cimport multilabel_rows
 from ccce._kernels.serving.order_rules cimport CHOQUET, MEDIAN, SUGENO, extreme_rows, sorted_rows
 from ccce._kernels.serving.pool_rules cimport (
     counted_ranks_row, gapped_log_row, log_row, packed_log_row, packed_sum_row, product_row, raw_product_row,
@@ -55,6 +56,10 @@ cdef inline dict list_routines():
             soft_rows, LINKED_SCORES, LEAVE,
             "weights linear_weights floors floor_scales trust bias prior absence? vote_logs? voter?",
         ),
+        "multilabel": routine(
+            multilabel_rows, LINKED_SCORES, LEAVE,
+            "logit_weights support_weights context_weights bias prior axes? absence?",
+        ),
     }
 
 
@@ -69,7 +74,8 @@ cdef inline Py_ssize_t rule_work(const Rule* rule, Py_ssize_t n_rows) noexcept n
     cdef Py_ssize_t for_sorting = 2 * LANES * max(rule.n_models, rule.n_sorted)
     cdef Py_ssize_t for_templates = 3 * round_up(n_rows, ROW_TILE) * rule.template_stride
     cdef Py_ssize_t for_votes = rule.voter.work_size // sizeof(double) if rule.voter != NULL else 0
-    return max(for_sorting, for_templates, SOFT_ARRAYS * rule.stride + for_votes)
+    cdef Py_ssize_t for_labels = 3 * n_rows * rule.stride if rule.multilabel else 0
+    return max(for_sorting, for_templates, for_labels, SOFT_ARRAYS * rule.stride + for_votes)
 
 
 cdef inline void each_row(const Rule* rule, const RowGroup* group, ScoreRow function) noexcept nogil:

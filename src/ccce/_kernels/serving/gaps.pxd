@@ -56,10 +56,37 @@ cdef inline Present find_present(
     return Present(models, count)
 
 
+cdef inline bint all_absent(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        if not isnan(values[j]):
+            return False
+    return True
+
+
+cdef inline Present find_present_for(
+    const Rule* rule, double* profile, double rounding, int32_t* models
+) noexcept nogil:
+    """With several labels, a model is present if it has any value, and `models` only says that one lacks."""
+    cdef Py_ssize_t model, j, count = 0, width = rule.n_models * rule.n_classes
+    cdef bint has_gaps = False
+    if not rule.multilabel:
+        return find_present(profile, rule.n_models, rule.n_classes, rounding, models)
+    if not clip(profile, width, rounding):
+        return Present(models, -1)
+    for model in range(rule.n_models):
+        count += not all_absent(profile + model * rule.n_classes, rule.n_classes)
+    for j in range(width):
+        has_gaps |= isnan(profile[j]) != 0
+    if not has_gaps:
+        models = NULL
+    return Present(models, count)
+
+
 cdef inline bint lacks_all(const double* profile, const Rule* fallback) noexcept nogil:
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, n_classes = fallback.n_classes
     for k in range(fallback.n_without):
-        if not isnan(profile[fallback.without[k] * fallback.n_classes]):
+        if not all_absent(profile + fallback.without[k] * n_classes, n_classes if fallback.multilabel else 1):
             return False
     return True
 

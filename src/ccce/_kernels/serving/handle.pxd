@@ -1,4 +1,6 @@
 # What the baseline module behind the public Cython API knows of a model: its shape and one entry point.
+from libc.stdint cimport uint8_t
+
 from ccce._kernels.serving.raw_outputs cimport Conversions
 
 
@@ -6,7 +8,7 @@ cdef enum Output:
     PROBABILITIES
     SUPPORTS
     SCORES  # before the link
-    LABELS  # one Py_ssize_t a row
+    LABELS  # one int32_t a row, or with several labels one for each
 
 # The same numbers as in capi.pxd, which must stand alone.
 cdef enum Status:
@@ -29,6 +31,7 @@ cdef struct Job:
     void* out
     bint single_out
     Py_ssize_t failed_row
+    uint8_t* defers  # with LABELS; it or `out` may be NULL
 
 cdef struct Handle:
     Py_ssize_t n_models

@@ -31,6 +31,7 @@ cdef struct ModelInput:
 
 cdef struct Conversions:
     Py_ssize_t n_models, n_classes
+    bint multilabel  # each value is a label's own, and is converted alone
     Py_ssize_t n_converted  # the models whose kind is LOGIT or SCORE
     const ModelInput* inputs
     # In place. `profiles` may be read one vector past its end, and `work` has room for it and two vectors

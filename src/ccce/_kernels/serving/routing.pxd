@@ -7,8 +7,9 @@ from libc.stdint cimport int32_t
 from ccce._kernels.common.arena cimport CACHE_LINE, allocate
 from ccce._kernels.common.simd cimport LANES, less_bits, load, prefetch, splat, store, store_first, vec, vmin
 from ccce._kernels.common.sizes cimport round_up
-from ccce._kernels.common.vector_math cimport argmax, largest, total, vectors, vexp
-from ccce._kernels.serving.gaps cimport adapt, drop_models, find_present, lacks_all
+from ccce._kernels.common.vector_math cimport largest, sigmoid, total, vectors, vexp
+from ccce._kernels.serving.decision cimport Decision, decide
+from ccce._kernels.serving.gaps cimport adapt, drop_models, find_present_for, lacks_all
 from ccce._kernels.serving.handle cimport (
     ABSENT_MODEL, LABELS, MODEL_OUTPUTS, OK, OUT_OF_RANGE, PROFILES, SCORES, SUPPORTS, Handle, Job, Output,
 )
@@ -22,6 +23,7 @@ cdef struct Model:
     double rounding  # how far a support may stray from [0, 1]
     Py_ssize_t n_rules  # the full rule, then the fallbacks in the order in which they are tried
     Rule* rules
+    const Decision* decision
     const double* class_shares  # the answer without any model; NULL allows only the fallbacks' gaps
 
 
@@ -30,6 +32,10 @@ cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* s
     cdef vec shift, sharpness = splat(1 if output == SUPPORTS else rule.sharpness)
     cdef double row_total
     if output == SCORES or (output == SUPPORTS and rule.supports == RAW_SCORES):
+        return
+    if rule.multilabel:
+        for v in range(n_rows * n_vectors):
+            scores[v] = sigmoid(scores[v])
         return
     if rule.supports == COUNT_SHARES and output != SUPPORTS:
         # One row's worth of doubt, spread evenly, keeps a pure cell from claiming certainty.
@@ -50,13 +56,14 @@ cdef inline void link(const Rule* rule, Output output, Py_ssize_t n_rows, vec* s
 
 
 cdef inline void write(
-    const Rule* rule, const double* scores, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job
+    const Model* model, const double* scores, Py_ssize_t first_row, Py_ssize_t n_rows, const Job* job,
+    double* work,
 ) noexcept nogil:
-    cdef Py_ssize_t row, j, n_classes = rule.n_classes, last = vectors(n_classes) - 1
+    cdef Py_ssize_t row, j, n_classes = model.handle.n_classes, last = vectors(n_classes) - 1
     cdef double* out
     for row in range(first_row, first_row + n_rows):
         if job.output == LABELS:
-            (<Py_ssize_t*>job.out)[row] = argmax(scores, n_classes)
+            decide(model.decision, scores, row, <int32_t*>job.out, job.defers, work)
         elif job.single_out:
             for j in range(n_classes):
                 (<float*>job.out)[row * n_classes + j] = <float>scores[j]
@@ -65,12 +72,12 @@ cdef inline void write(
             for j in range(last):
                 store(out + j * LANES, load(scores + j * LANES) + splat(0))  # the sum avoids a call to memcpy
             store_first(out + last * LANES, load(scores + last * LANES), n_classes - last * LANES)
-        scores += rule.stride
+        scores += (last + 1) * LANES
 
 
 cdef inline void answer(
-    const Rule* rule, const double* profiles, Present present, Py_ssize_t first_row, Py_ssize_t n_rows,
-    const Job* job, double* scores,
+    const Model* model, const Rule* rule, const double* profiles, Present present, Py_ssize_t first_row,
+    Py_ssize_t n_rows, const Job* job, double* scores,
 ) noexcept nogil:
     cdef double* work = scores + n_rows * rule.stride
     cdef RowGroup group = RowGroup(profiles, n_rows, job.output, scores, work, present)
@@ -79,7 +86,7 @@ cdef inline void answer(
     else:
         rule.score(rule, &group)
     link(rule, job.output, n_rows, <vec*>scores)
-    write(rule, scores, first_row, n_rows, job)
+    write(model, scores, first_row, n_rows, job, work)
 
 
 cdef inline void place_outputs(
@@ -128,21 +135,21 @@ cdef inline int route(
     const Model* model, double* profile, Py_ssize_t row, const Job* job, double* spare, double* scores
 ) noexcept nogil:
     """Answers a row that may have rounding errors or lack models, by the first fallback that it suits."""
-    cdef Py_ssize_t k, n_models = model.handle.n_models, n_classes = model.handle.n_classes
-    cdef int32_t* models = <int32_t*>(spare + n_models)
+    cdef Py_ssize_t k
+    cdef int32_t* models = <int32_t*>(spare + model.handle.n_models)
     cdef const Rule* rule = model.rules
     cdef Rule adapted
-    cdef Present present = find_present(profile, n_models, n_classes, model.rounding, models)
+    cdef Present present = find_present_for(rule, profile, model.rounding, models)
     if present.count < 0:
         return OUT_OF_RANGE
     if present.count == 0 and model.class_shares != NULL:
-        write(rule, model.class_shares, row, 1, job)
+        write(model, model.class_shares, row, 1, job, scores)
         return OK
     for k in range(1, model.n_rules):
         if lacks_all(profile, model.rules + k):
             rule = model.rules + k
             drop_models(profile, rule)
-            present = find_present(profile, rule.n_models, n_classes, 0, models)
+            present = find_present_for(rule, profile, 0, models)
             break
     if present.models != NULL:
         if model.class_shares == NULL:
@@ -150,7 +157,7 @@ cdef inline int route(
         adapted = rule[0]
         rule = &adapted
         adapt(&adapted, profile, present, spare)
-    answer(rule, profile, present, row, 1, job, scores)
+    answer(model, rule, profile, present, row, 1, job, scores)
     return OK
 
 
@@ -186,7 +193,7 @@ cdef inline int score(const Handle* handle, Job* job, void* work) noexcept nogil
             profiles = <const double*>job.profiles + first * width
         upcoming = <const char*>job.profiles + (first + n_rows) * row_bytes
         if all_in_range(profiles, n_rows * width, upcoming, job.single_profiles):
-            answer(model.rules, profiles, Present(NULL, handle.n_models), first, n_rows, job, scores)
+            answer(model, model.rules, profiles, Present(NULL, handle.n_models), first, n_rows, job, scores)
         else:
             if profiles != copy:
                 copy_profiles(handle, job, first, n_rows, copy, scores)

@@ -44,6 +44,7 @@ cdef struct Rule:
     Gaps gaps
     Similarity similarity
     bint softmax
+    bint multilabel  # its link is a sigmoid, and a model may lack some labels only
     bint splits_ties  # or a model's tied vote goes to the first class
     const int32_t* without  # the models that a fallback was fitted without, in order
     Py_ssize_t n_without
@@ -80,3 +81,10 @@ cdef struct Rule:
     const double* trust  # [class]: a vote's share in its source, beside the average
     const double* linear_weights
     const double* prior
+
+    double logit_floor
+    const double* logit_weights  # [model and then their mean, stride]
+    const double* support_weights  # [model, stride]
+    Py_ssize_t n_context
+    const double* axes  # [label, context], or NULL where the labels are the context
+    const double* context_weights  # [context, stride]

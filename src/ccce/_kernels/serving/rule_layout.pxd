@@ -24,6 +24,8 @@ cdef inline int read_rule(dict layout, dict routines, Rule* rule) except -1:
     # The softmax of summed logs is a normalised product, where that cannot underflow.
     skips_logs = rule.score == score_product and rule.n_models <= SAFE_FACTORS
     rule.softmax = layout["link"] == "softmax" and not skips_logs
+    rule.multilabel, rule.logit_floor = layout["link"] == "sigmoid", layout["logit_floor"]
+    rule.n_context = len(layout.get("context_weights", ()))
     rule.log_floor, rule.sharpness = layout["log_floor"], layout["sharpness"]
     rule.interaction, rule.splits_ties = layout["interaction"], layout["ties"] == "split"
     rule.n_templates = layout["n_templates"] if "templates" in arrays else 0
@@ -76,6 +78,15 @@ cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
         check_shapes(
             all_below(rule.comparators, 2 * rule.n_comparators, rule.n_sorted), "network and profile"
         )
+    elif name == "logit_weights":
+        rule.logit_weights = <double*>address(layout, name, "float64", (rule.n_models + 1) * rule.stride)
+    elif name == "support_weights":
+        rule.support_weights = <double*>address(layout, name, "float64", rule.n_models * rule.stride)
+    elif name == "context_weights":
+        check_shapes(rule.n_context <= n_classes, "context and labels")
+        rule.context_weights = <double*>address(layout, name, "float64", rule.n_context * rule.stride)
+    elif name == "axes":
+        rule.axes = <double*>address(layout, name, "float64", n_classes * round_up(rule.n_context, LANES))
     elif name == "cells":
         index_cells(layout, rule)
     elif name == "voter":

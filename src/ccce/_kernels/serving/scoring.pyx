@@ -4,16 +4,18 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.math cimport NAN
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from ccce._kernels.common.arena cimport CACHE_LINE
 from ccce._kernels.common.simd cimport LANES
 from ccce._kernels.common.sizes cimport all_below, check_shapes, round_up
+from ccce._kernels.serving.decision cimport Decision
 from ccce._kernels.serving.dispatch cimport list_routines, rule_work
 from ccce._kernels.serving.gaps cimport find_present
 from ccce._kernels.serving.handle cimport (
     LABELS, MODEL_OUTPUTS, OK, PROBABILITIES, PROFILES, RAW_PROFILES, SCORES, SUPPORTS, Form, Handle, Job,
+    Output,
 )
 from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.python_rows cimport has_values, is_plain, read_output
@@ -34,7 +36,9 @@ cdef enum:
     SLOW_ROW_COST = 200000  # some 50 µs, past which even one row is worth releasing the GIL for
 
 ROUTINES = list_routines()
-OUTPUTS = {"probabilities": PROBABILITIES, "supports": SUPPORTS, "scores": SCORES, "labels": LABELS}
+OUTPUTS = {
+    "probabilities": PROBABILITIES, "supports": SUPPORTS, "scores": SCORES, "labels": LABELS, "defers": LABELS
+}
 lanes = LANES
 
 
@@ -49,13 +53,14 @@ cdef class Engine:
 
     cdef Model model
     cdef readonly list layouts
-    cdef object converter
+    cdef readonly object converter, decider
+    cdef list labels
     cdef dict model_indices, class_indices
     cdef bint slow_rows, takes_arrays, takes_lone_numbers
     cdef Form raw_form, array_form
 
     def __cinit__(
-        self, list layouts not None, converter, tuple names, dict class_indices not None, str arrays,
+        self, list layouts not None, converter, decider, tuple names, list labels not None, str arrays,
         Py_ssize_t row_cost, double rounding,
     ):
         cdef Py_ssize_t index, width, fewest, work = 0
@@ -84,10 +89,17 @@ cdef class Engine:
         self.model.handle.n_models = rule.n_models
         self.model.handle.n_classes = rule.n_classes
         self.model.handle.score = score
-        self.set_inputs(converter, class_indices, arrays)
-        # Wide rows go alone, unless they must share the templates' fetch or a sort.
+        self.decider, self.labels = decider, labels
+        self.model.decision = <const Decision*><size_t>decider.handle
+        check_shapes(
+            self.model.decision.n_classes == rule.n_classes == len(labels)
+            and (self.model.decision.thresholds != NULL) == rule.multilabel,
+            "rule, labels and decision",
+        )
+        self.set_inputs(converter, arrays)
+        # Wide rows go alone, unless they must share a sort, or the fetch of templates or of a matrix.
         width = rule.n_models * rule.n_classes + rule.stride + rule.template_stride
-        fewest = 4 * ROW_TILE if rule.n_templates else ROW_TILE if rule.n_sorted else 1
+        fewest = 4 * ROW_TILE if rule.n_templates else ROW_TILE if rule.n_sorted or rule.multilabel else 1
         self.model.group_rows = max(round_up(GROUP_VALUES // width, ROW_TILE), fewest)
         for index in range(len(layouts)):
             work = max(work, rule_work(rule + index, self.model.group_rows))
@@ -97,14 +109,15 @@ cdef class Engine:
         work += copy_size(&self.model) + gaps_size(&self.model)
         self.model.handle.work_size = work * sizeof(double) + CACHE_LINE
 
-    cdef int set_inputs(self, converter, dict class_indices, str arrays) except -1:
+    cdef int set_inputs(self, converter, str arrays) except -1:
         cdef Handle* handle = &self.model.handle
         cdef Py_ssize_t model
-        self.converter, self.class_indices = converter, class_indices
+        self.converter, self.class_indices = converter, {}
         handle.conversions = <const Conversions*><size_t>converter.handle
         check_shapes(
             handle.conversions.n_models == handle.n_models
-            and handle.conversions.n_classes == handle.n_classes,
+            and handle.conversions.n_classes == handle.n_classes
+            and handle.conversions.multilabel == self.model.rules.multilabel,
             "rule and conversions",
         )
         self.takes_lone_numbers = True
@@ -112,6 +125,8 @@ cdef class Engine:
             handle.n_outputs += output_width(handle.conversions, model)
             if not handle.conversions.inputs[model].lone or handle.conversions.inputs[model].kind == LABEL:
                 self.takes_lone_numbers = False
+            if handle.conversions.inputs[model].kind == LABEL and not self.class_indices:
+                self.class_indices = {label: index for index, label in enumerate(self.labels)}
         self.raw_form = RAW_PROFILES if handle.conversions.n_converted else PROFILES
         self.takes_arrays = arrays != "nothing"
         self.array_form = self.raw_form if arrays == "raw" else PROFILES
@@ -124,7 +139,7 @@ cdef class Engine:
     def handle(self):
         return <size_t>&self.model.handle
 
-    cdef int run(self, cnp.ndarray profiles, cnp.ndarray out, Job* job) except -1:
+    cdef int run(self, cnp.ndarray profiles, Job* job) except -1:
         cdef double local[STACK_DOUBLES]
         cdef size_t size = self.model.handle.work_size
         cdef void* work = <void*>local if size <= sizeof(local) else PyMem_Malloc(size)
@@ -133,8 +148,6 @@ cdef class Engine:
             raise MemoryError
         job.profiles = cnp.PyArray_DATA(profiles)
         job.single_profiles = cnp.PyArray_TYPE(profiles) == cnp.NPY_FLOAT32
-        job.out = cnp.PyArray_DATA(out)
-        job.single_out = cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT32
         if job.n_rows > 1 or self.slow_rows:
             with nogil:
                 status = score(&self.model.handle, job, work)
@@ -152,29 +165,39 @@ cdef class Engine:
             and is_plain(profiles)
         )
 
-    cdef object answer_one(self, cnp.ndarray row, Form form):
+    cdef object answer_one(self, cnp.ndarray row, Form form, Output output):
         cdef cnp.npy_intp n_classes = self.model.handle.n_classes
-        cdef Job job
-        out = cnp.PyArray_SimpleNew(1, &n_classes, cnp.NPY_FLOAT64)
-        job.n_rows, job.form, job.output = 1, form, PROBABILITIES
-        return out if self.run(row, <cnp.ndarray>out, &job) == OK else None
+        cdef int32_t label
+        cdef Job job = Job(NULL, form, False, 1, output, &label, False, 0, NULL)
+        if output == LABELS and not self.model.rules.multilabel:
+            return self.labels[label] if self.run(row, &job) == OK else None
+        out = cnp.PyArray_SimpleNew(1, &n_classes, cnp.NPY_INT32 if output == LABELS else cnp.NPY_FLOAT64)
+        job.out = cnp.PyArray_DATA(<cnp.ndarray>out)
+        return out if self.run(row, &job) == OK else None
 
     def score_one(self, profile):
         """One row's probabilities, or None if anything about it needs a closer look."""
+        return self.answer_row(profile, PROBABILITIES)
+
+    def decide_one(self, profile):
+        """Likewise its label, or with several labels an array of 0 and 1."""
+        return self.answer_row(profile, LABELS)
+
+    cdef object answer_row(self, profile, Output output):
         if type(profile) is dict:
-            return self.score_named(<dict>profile)
+            return self.score_named(<dict>profile, output)
         if type(profile) is list or type(profile) is tuple:
-            return self.score_listed(profile)
+            return self.score_listed(profile, output)
         if not cnp.PyArray_CheckExact(profile):
             return None
         cdef cnp.ndarray row = <cnp.ndarray>profile
         if self.takes_arrays and self.fits(row, 2):
-            return self.answer_one(row, self.array_form)
+            return self.answer_one(row, self.array_form, output)
         if cnp.PyArray_NDIM(row) != 1 or cnp.PyArray_DIM(row, 0) != self.model.handle.n_models:
             return None
         if self.takes_lone_numbers and is_plain(row):
-            return self.answer_one(row, MODEL_OUTPUTS)
-        return self.score_listed(cnp.PyArray_ToList(row))
+            return self.answer_one(row, MODEL_OUTPUTS, output)
+        return self.score_listed(cnp.PyArray_ToList(row), output)
 
     cdef cnp.ndarray new_profile(self):
         cdef cnp.npy_intp[2] shape = [self.model.handle.n_models, self.model.handle.n_classes]
@@ -184,9 +207,11 @@ cdef class Engine:
         cdef Py_ssize_t n_classes = self.model.handle.n_classes
         cdef double* raw = <double*>cnp.PyArray_DATA(profile) + model * n_classes
         cdef const ModelInput* inputs = self.model.handle.conversions.inputs
+        if self.model.rules.multilabel and not (given is None or has_values(given)):
+            return False
         return read_output(given, inputs + model, n_classes, self.class_indices, raw)
 
-    cdef object score_named(self, dict outputs):
+    cdef object score_named(self, dict outputs, Output output):
         """It goes by the outputs, of which a crowd has far fewer than models."""
         if self.model_indices is None:
             return None
@@ -196,9 +221,9 @@ cdef class Engine:
             model = self.model_indices.get(name)
             if model is None or not self.read(given, model, profile):
                 return None
-        return self.answer_one(profile, self.raw_form)
+        return self.answer_one(profile, self.raw_form, output)
 
-    cdef object score_listed(self, outputs):
+    cdef object score_listed(self, outputs, Output output):
         """A list that has a row of values for every model stands for an array."""
         cdef Py_ssize_t model
         cdef bint is_array = True
@@ -210,21 +235,24 @@ cdef class Engine:
             is_array = is_array and has_values(given)
             if not self.read(given, model, profile):
                 return None
-        return self.answer_one(profile, self.array_form if is_array else self.raw_form)
+        return self.answer_one(profile, self.array_form if is_array else self.raw_form, output)
 
     def score(self, cnp.ndarray profiles not None, bint raw, str output, cnp.ndarray out not None):
         """Fills `out`, and returns -1 or the first row that could not be scored."""
-        cdef Job job
-        cdef Py_ssize_t row_bytes = sizeof(Py_ssize_t)
-        job.output, job.form = OUTPUTS[output], self.raw_form if raw else PROFILES
-        if job.output != LABELS:
-            row_bytes = self.model.handle.n_classes * (4 if cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT32 else 8)
+        cdef bint single = cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT32
+        cdef Form form = self.raw_form if raw else PROFILES
+        cdef Job job = Job(NULL, form, False, 0, OUTPUTS[output], cnp.PyArray_DATA(out), single, 0, NULL)
+        cdef Py_ssize_t n_classes = self.model.handle.n_classes, row_bytes = n_classes * (4 if single else 8)
+        if output == "defers":
+            job.defers, job.out, row_bytes = <uint8_t*>job.out, NULL, sizeof(uint8_t)
+        elif job.output == LABELS:
+            row_bytes = sizeof(int32_t) * (n_classes if self.model.rules.multilabel else 1)
         if not (self.fits(profiles, 3) and cnp.PyArray_ISCARRAY(out)):
             raise ValueError("The kernel needs contiguous arrays of the model's shape.")
         job.n_rows = cnp.PyArray_DIM(profiles, 0)
         if cnp.PyArray_NBYTES(out) != job.n_rows * row_bytes:
             raise ValueError("The output array has the wrong size.")
-        return -1 if self.run(profiles, out, &job) == OK else job.failed_row
+        return -1 if self.run(profiles, &job) == OK else job.failed_row
 
     def evidence(self, Py_ssize_t rule_index, const double[:, :, ::1] profiles):
         """What a rule sees in each checked profile, which has at least one model.
