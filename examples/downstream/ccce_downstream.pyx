@@ -2,7 +2,7 @@
 """Scores rows and finds nearest centres through ccce's Cython API, inside loops that hold no GIL."""
 
 from cython cimport floating
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from ccce cimport capi
 
@@ -59,6 +59,32 @@ def score_raw(scorer, const floating[:, ::1] outputs):
     if status != capi.OK:
         raise ValueError(f"A row has {CAUSES[status]}.")
     return answers
+
+
+def decide(scorer, const floating[:, ::1] rows, bint raw=False):
+    """The classes' indices and the deferrals, from flattened profiles or from raw outputs."""
+    cdef const capi.Model* model = capi.borrow(scorer)
+    cdef Py_ssize_t n_rows = rows.shape[0], n_classes = capi.n_classes(model)
+    cdef int status
+    if rows.shape[1] != (capi.n_outputs(model) if raw else capi.n_models(model) * n_classes):
+        raise ValueError("The rows have the wrong width for this model.")
+    codes = np.empty([n_rows, n_classes] if capi.is_multilabel(model) else [n_rows], np.int32)
+    cdef int32_t[::1] labels = codes.reshape(-1)
+    cdef uint8_t[::1] defers = np.empty(n_rows, np.uint8), work = np.empty(capi.work_size(model), np.uint8)
+
+    with nogil:
+        if floating is float:
+            if raw:
+                status = capi.predict_raw_f32(model, &rows[0, 0], n_rows, &labels[0], &defers[0], &work[0])
+            else:
+                status = capi.predict_f32(model, &rows[0, 0], n_rows, &labels[0], &defers[0], &work[0])
+        elif raw:
+            status = capi.predict_raw_f64(model, &rows[0, 0], n_rows, &labels[0], &defers[0], &work[0])
+        else:
+            status = capi.predict_f64(model, &rows[0, 0], n_rows, &labels[0], &defers[0], &work[0])
+    if status != capi.OK:
+        raise ValueError(f"A row has {CAUSES[status]}.")
+    return codes, np.asarray(defers).view(bool)
 
 
 def nearest(const floating[:, ::1] rows, const floating[:, ::1] centres, Py_ssize_t batch=4096):

@@ -45,3 +45,21 @@ def with_gaps(P, share=0.3, seed=0):
     """Models are absent at random, but each row keeps one."""
     draws = np.random.default_rng(seed).random((*P.shape[:2], 1))
     return np.where((draws < share) & (draws < draws.max(axis=1, keepdims=True)), np.nan, P)
+
+
+def label_profiles(n_rows=400, n_models=3, n_labels=5, seed=0):
+    """Models of unequal skill that overrate labels of unequal frequency."""
+    rng = np.random.default_rng(seed)
+    Y = 1 * (rng.random((n_rows, n_labels)) < np.linspace(0.5, 0.1, n_labels))
+    logits = (
+        rng.normal(size=(n_rows, n_models, n_labels)) + np.linspace(2, 0.5, n_models)[:, None] * Y[:, None]
+    )
+    return 1 / (1 + np.exp(-logits)), Y
+
+
+def calibrated(n_rows, shares, seed=0, skill=1.5):
+    """One model whose probabilities are the true ones."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(shares), n_rows, p=shares)
+    odds = np.exp(skill * (rng.normal(size=(n_rows, len(shares))) + skill * np.eye(len(shares))[y])) * shares
+    return (odds / odds.sum(axis=1, keepdims=True))[:, None], y

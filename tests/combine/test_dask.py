@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import tracemalloc
 
 import dask.array as da
@@ -107,7 +106,7 @@ def test_a_fit_on_a_cluster_survives_a_killed_worker(tmp_path):
     def chunk(rows, block_id=None):
         if block_id[0] == 2 and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
         return rows
 
     chunked = da.from_array(P, chunks=(50, 4, 3))

@@ -93,6 +93,26 @@ def test_raw_outputs_get_pythons_bits(downstream, dtype, n_classes, variant):
             downstream.score_raw(scorer, flat)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("raw", [False, True])
+def test_decisions_are_pythons(downstream, dtype, raw, variant):
+    X = (np.log(P) if raw else P).astype(dtype)
+    options, flat = {"kind": "logit" if raw else "proba"}, X.reshape(len(X), -1)
+    policy = ccce.DecisionPolicy(
+        ccce.LogPool(**options), costs=1 - np.eye(5) + np.tri(5, k=-1), max_error=0.1
+    )
+    labels, defers = downstream.decide(policy.fit(X, y).scorer(), flat, raw)
+    assert_array_equal(labels, policy.predict(X))
+    assert_array_equal(defers, policy.defers(X))
+    assert 0 < defers.mean() < 1
+
+    pool = ccce.MultiLabelPool(**options).fit(X, P[:, 0] > 0.2)
+    labels, defers = downstream.decide(pool.scorer(), flat, raw)
+    assert_array_equal(labels, pool.predict(X))
+    assert not defers.any()
+    assert_array_equal(downstream.score_raw(pool.scorer(), flat), pool.predict_proba(X).astype(dtype))
+
+
 def test_profiles_stay_probabilities_whatever_the_kind(downstream):
     scorer = ccce.LogPool(kind="logit").fit(np.log(P), y).scorer()
     assert_allclose(downstream.score_each(scorer, P), scorer.predict_proba(np.log(P)), rtol=1e-12)

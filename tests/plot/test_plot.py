@@ -8,7 +8,7 @@ from combine.examples import profiles
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.calibration import calibration_curve
 from sklearn.exceptions import NotFittedError
 
@@ -152,3 +152,29 @@ def test_names_stay_text_on_axes_that_share_them():
         assert (
             "$" in (first.get_yticklabels() if share == "sharey" else first.get_xticklabels())[-1].get_text()
         )
+
+
+def test_deferral_shows_the_error_among_the_surest_rows(ax):
+    X, labels = profiles(600)
+    policy = ccce.DecisionPolicy(ccce.FixedRule(), max_error=0.05).fit(X, labels)
+    wrong, answered = policy.predict(X) != labels, ~policy.defers(X)
+    for arguments in (policy,), (policy.scorer(), X, labels):
+        ax.clear()
+        assert plot.deferral(*arguments, ax=ax) is ax
+        assert_allclose(ax.lines[0].get_xydata()[-1], [1, wrong.mean()])
+        assert_allclose(ax.lines[-1].get_xydata(), [[answered.mean(), wrong[answered].mean()]])
+    with pytest.raises(ValueError, match="X and y"):
+        plot.deferral(policy.combiner_)
+
+
+def test_drift_shows_the_worst_model_first(ax):
+    report = ccce.FixedRule().fit(outputs, y).scorer().drift(outputs | {NAMES[1]: np.full((200, 2), 0.5)})
+    assert plot.drift(report, ax=ax) is ax
+    assert_allclose([bar.get_width() for bar in ax.patches], report.effects[[1, 0, 2]])
+    assert shows(ax, [*NAMES, "outputs", "fused answer"])
+
+
+def test_an_explanation_of_several_labels_follows_the_likeliest(ax):
+    why = ccce.MultiLabelPool(classes=LABELS).fit(outputs, np.eye(2)[codes]).explain(P)
+    assert plot.explanation(why, ax=ax) is ax
+    assert expit(sum(bar.get_width() for bar in ax.patches)) == pytest.approx(why.probabilities[0].max())

@@ -70,9 +70,7 @@ def fit_label_rule(profiles: NDArray, matrix: NDArray, weights: NDArray, workers
         terms = np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32).T)
         roots = np.sqrt(supports[:, -1]).T
         signs = np.ascontiguousarray(1 - 2 * matrix[rows].T, np.float32)
-        return _Block(
-            terms, axes.T @ roots, signs, weights[rows]
-        )
+        return _Block(terms, axes.T @ roots, signs, weights[rows])
 
     with serial_blas():
         axes = _principal_axes(profiles, prior)
@@ -141,7 +139,9 @@ def _regress(
         loss, *slopes = total(_Block.loss_and_gradient, parameters)
         return loss, pack(*slopes)
 
-    def fit(parameters: NDArray, context_ridges: NDArray, curvatures: list[NDArray], tolerance: float) -> NDArray:
+    def fit(
+        parameters: NDArray, context_ridges: NDArray, curvatures: list[NDArray], tolerance: float
+    ) -> NDArray:
         ridge = np.concatenate(
             [
                 np.repeat([*SHARED_RIDGES, SHARED_BIAS_RIDGE], sizes),
@@ -153,7 +153,10 @@ def _regress(
 
     parameters = np.zeros(n_terms + n_labels * (n_terms + len(context_means)))
     information = (mass * prior * (1 - prior) + 1)[:, None]
-    curvatures = [information * mean(block.terms**2 for block in blocks), information * mean(block.context**2 for block in blocks)]
+    curvatures = [
+        information * mean(block.terms**2 for block in blocks),
+        information * mean(block.context**2 for block in blocks),
+    ]
     parameters = fit(parameters, np.full(len(context_means), CONTEXT_RIDGE), curvatures, TOLERANCES[0])
     curvatures = total(_Block.curvatures, parameters)
     ridges = _learn_ridges(unpack(parameters)[1], curvatures[1])
@@ -170,5 +173,7 @@ def _learn_ridges(matrix: NDArray, curvatures: NDArray) -> NDArray:
     slopes, ridges = matrix * (curvatures + CONTEXT_RIDGE), np.full(matrix.shape[1], CONTEXT_RIDGE)
     for _ in range(RIDGE_ROUNDS):
         determined, squares = curvatures / (curvatures + ridges), (slopes / (curvatures + ridges)) ** 2
-        ridges = (determined.sum(axis=0) + START_LABELS) / (squares.sum(axis=0) + START_LABELS / CONTEXT_RIDGE)
+        ridges = (determined.sum(axis=0) + START_LABELS) / (
+            squares.sum(axis=0) + START_LABELS / CONTEXT_RIDGE
+        )
     return ridges

@@ -36,9 +36,7 @@ def minimise(
     bounds = None if lowest is None else Bounds((lowest - centre) / scale, np.inf)
     options = {"maxiter": 200, "ftol": tolerance, "gtol": 1e-7}
     with serial_blas():  # L-BFGS-B's tiny solves wake OpenBLAS's threads, which then spin
-        steps = minimize(
-            objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
+        steps = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return np.maximum(centre + steps * scale, -np.inf if lowest is None else lowest)
 
 

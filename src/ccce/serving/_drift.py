@@ -16,8 +16,8 @@ from ccce.serving._record import FIRST_LEAN
 LEVEL = 0.01
 # What J. Cohen calls a small effect ("Statistical Power Analysis for the Behavioral Sciences", 1988).
 LEAST_EFFECT = 0.2
-# A broken model also moves the others' agreement: by up to this share of its own effect, and among n models by
-# up to so much over n - 1. Both were read off the faults of benchmarks/serving/drift.py.
+# A broken model also moves the others' agreement: by up to this share of its own effect, and among n
+# models by up to so much over n - 1. Both were read off the faults of benchmarks/serving/drift.py.
 MOST_ECHO, ECHO_OVER_OTHERS = 0.7, 2.0
 FUSED = "fused answer"
 ASPECTS = ("absence", "outputs", "agreement")
@@ -29,7 +29,8 @@ class DriftReport:
 
     An effect is Cohen's h: 0.2 is small, 0.5 medium and 0.8 large. Its square is close to the population
     stability index. It covers how often a model is absent, which classes it favours and how surely, and how
-    often it agrees with the other models, unless a worse model's change explains that. For the fused answer it covers the classes and the decisions.
+    often it agrees with the other models, unless a worse model's change explains that. For the fused answer
+    it covers the classes and the decisions.
 
     Attributes
     ----------
@@ -38,7 +39,7 @@ class DriftReport:
     effects : ndarray
     p_values : ndarray
         The chance of so large a difference between batches of independent rows where nothing has changed.
-        They are not yet corrected for the number of models.
+        They are not corrected for the number of models.
     n_rows : int
         The rows that were looked at. A large batch is sampled.
 

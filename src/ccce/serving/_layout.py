@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAX_COUNTED_RANKS = 96
 # With fewer classes than this, and twice as many models, a sum is quicker over the flat profile.
 PACKED_CLASSES = 16
+SPARE_ROWS = 3
 
 
 def build_engine(record: Record) -> Engine:
@@ -57,9 +58,9 @@ def build_decider(decision: dict[str, NDArray], n_classes: int, multilabel: bool
 
 
 def _padded(rows: NDArray, lanes: int) -> NDArray:
-    """Each row with zeros up to whole vectors."""
-    padded = aligned_zeros((len(rows), round_up(rows.shape[1], lanes)), rows.dtype)
-    padded[:, : rows.shape[1]] = rows
+    """Each row with zeros up to whole vectors, and spare rows that a product may read."""
+    padded = aligned_zeros((len(rows) + SPARE_ROWS, round_up(rows.shape[1], lanes)), rows.dtype)
+    padded[: len(rows), : rows.shape[1]] = rows
     return padded
 
 
@@ -122,6 +123,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "n_models": n_models,
         "n_classes": n_classes,
         "n_templates": len(arrays.get("templates", ())),
+        "n_context": len(arrays.get("context_weights", ())),
         "sharpness": arrays.get("sharpness", 1),
         "interaction": arrays.get("interaction", 0),
         "log_floor": LOG_FLOOR,

@@ -167,7 +167,7 @@ class Scorer:
         if not record.summary:
             raise ValueError(
                 "This model has no summary of its training outputs to measure drift against: ccce 0.1 saved "
-                "it, or it was fitted with cv='skip'. Refit it on held-out outputs."
+                "it, or it was fitted with cv='skip'. You must refit it on held-out outputs."
             )
         profiles, usual, old = self._sample(X)[0], record.summary["usual"], record.summary["counts"]
         if not len(profiles):

@@ -16,6 +16,7 @@ cdef extern from "common/simd.h" nogil:
     unsigned less_bits "CCCE_BUILT(less_bits)"(vec a, vec b)
     vec vmin "CCCE_BUILT(min)"(vec a, vec b)
     vec vmax "CCCE_BUILT(max)"(vec a, vec b)
+    vec multiply_add "CCCE_BUILT(multiply_add)"(vec a, vec b, vec c)
     vec vsqrt "CCCE_BUILT(sqrt)"(vec x)
     real reduce_add "CCCE_BUILT(reduce_add)"(vec x)
     real reduce_min "CCCE_BUILT(reduce_min)"(vec x)

@@ -60,6 +60,18 @@ CCCE_INLINE VEC OP(sqrt)(VEC x) {
 }
 #endif
 
+/* a * b + c with one rounding wherever the CPU has that. Left to itself, GCC fuses some loops and not others. */
+CCCE_INLINE VEC OP(multiply_add)(VEC a, VEC b, VEC c) {
+#if CCCE_VECTOR_BYTES > 16
+    return X86(fmadd)(a, b, c);
+#elif defined(__aarch64__) && CCCE_VECTOR_BYTES
+    for (int i = 0; i < LANES; i++) c[i] = _Generic(c[i], float: fmaf, default: fma)(a[i], b[i], c[i]);
+    return c;
+#else
+    return a * b + c;
+#endif
+}
+
 /* The first `count` lanes (0 to LANES) from or to memory, touching nothing beyond them. Others read as 0. */
 CCCE_INLINE VEC OP(load_first)(const REAL *from, ptrdiff_t count) {
 #if CCCE_VECTOR_BYTES == 64

@@ -3,10 +3,14 @@
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2
 
 from ccce._kernels.common.simd cimport (
-    LANES, exponent, lane_numbers, less_bits, load, lowest_bit, power_of_two, real, reduce_add, reduce_max,
-    splat, store, vec, vmax, vmin, where_less,
+    LANES, exponent, lane_numbers, less_bits, load, lowest_bit, multiply_add, power_of_two, real, reduce_add,
+    reduce_max, splat, store, vec, vmax, vmin, where_less,
 )
 from ccce._kernels.common.sizes cimport ceil_div
+
+
+cdef enum:
+    SPARE_VECTORS = 3
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
@@ -55,24 +59,30 @@ cdef inline vec sigmoid(vec logits) noexcept nogil:
     return where_less(logits, splat(0), lesser, splat(1)) / (splat(1) + lesser)
 
 
-cdef inline void multiply_tile(
+cdef inline void multiply_rows(
     const real* factors, Py_ssize_t factor_stride, Py_ssize_t n_rows, Py_ssize_t count, const real* matrix,
-    Py_ssize_t stride, Py_ssize_t width, real* out,
+    Py_ssize_t stride, real* out,
 ) noexcept nogil:
-    """`n_rows` × `width` vectors of a product. Both are constants, which keeps the sums in registers."""
-    cdef Py_ssize_t row, k, v
+    """`multiply` for 4 rows or 1: a constant, which keeps the sums in registers."""
+    cdef Py_ssize_t row, k, v, first = 0, width = 2 if n_rows == 4 else 4
+    cdef const real* values
     cdef vec sums[8]
-    for v in range(n_rows * width):
-        sums[v] = splat(0)
-    for k in range(count):
-        for row in range(n_rows):
+    while first < stride:
+        for v in range(n_rows * width):
+            sums[v] = splat(0)
+        for k in range(count):
+            values = matrix + k * stride + first
             for v in range(width):
-                sums[row * width + v] += (
-                    splat(factors[row * factor_stride + k]) * load(matrix + k * stride + v * LANES)
-                )
-    for row in range(n_rows):
+                for row in range(n_rows):
+                    sums[row * width + v] = multiply_add(
+                        splat(factors[row * factor_stride + k]), load(values + v * LANES),
+                        sums[row * width + v]
+                    )
         for v in range(width):
-            store(out + row * stride + v * LANES, sums[row * width + v])
+            for row in range(n_rows):
+                if first + v * LANES < stride:
+                    store(out + row * stride + first + v * LANES, sums[row * width + v])
+        first += width * LANES
 
 
 cdef inline void multiply(
@@ -81,26 +91,18 @@ cdef inline void multiply(
 ) noexcept nogil:
     """Rows of `count` factors times a matrix. Its rows, and those of `out`, are `stride` in whole vectors.
 
-    Each sum has the same order in any tile, so a row has the same bits alone and in a batch.
+    It reads up to SPARE_VECTORS past the matrix. Each sum has one order, so a row has the same bits alone
+    and in a batch.
     """
-    cdef Py_ssize_t first, height, width
-    while n_rows:
-        first, height = 0, 4 if n_rows >= 4 else 1
-        while first < stride:
-            width = (stride - first) // LANES
-            width = 1 if width < 2 else 2 if width < 4 or height == 4 else 4
-            if height == 4 and width == 2:
-                multiply_tile(factors, factor_stride, 4, count, matrix + first, stride, 2, out + first)
-            elif height == 4:
-                multiply_tile(factors, factor_stride, 4, count, matrix + first, stride, 1, out + first)
-            elif width == 4:
-                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 4, out + first)
-            elif width == 2:
-                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 2, out + first)
-            else:
-                multiply_tile(factors, factor_stride, 1, count, matrix + first, stride, 1, out + first)
-            first += width * LANES
-        factors, out, n_rows = factors + height * factor_stride, out + height * stride, n_rows - height
+    cdef Py_ssize_t row = 0
+    while row + 4 <= n_rows:
+        multiply_rows(
+            factors + row * factor_stride, factor_stride, 4, count, matrix, stride, out + row * stride
+        )
+        row += 4
+    while row < n_rows:
+        multiply_rows(factors + row * factor_stride, 0, 1, count, matrix, stride, out + row * stride)
+        row += 1
 
 
 cdef inline real total(const real* values, Py_ssize_t count) noexcept nogil:

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 from ccce._kernels.common.simd cimport LANES
 from ccce._kernels.common.sizes cimport check_shapes, round_up
+from ccce._kernels.common.vector_math cimport SPARE_VECTORS
 from ccce._kernels.serving.decision cimport Decision, decide
 from ccce._kernels.serving.layout_arrays cimport address
 
@@ -26,7 +27,8 @@ cdef class Decider:
         self.layout, self.decision.n_classes = layout, n_classes
         self.decision.least_confidence = layout.get("least_confidence", 0)
         if "gains" in layout:
-            self.decision.gains = <double*>address(layout, "gains", "float64", n_classes * stride)
+            size = n_classes * stride + SPARE_VECTORS * LANES
+            self.decision.gains = <double*>address(layout, "gains", "float64", size)
         if "scales" in layout:
             self.decision.scales = <double*>address(layout, "scales", "float64", stride)
         if "thresholds" in layout:

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t
 from ccce._kernels.common.hashing cimport EMPTY_SLOT, count_slots, find_slot
 from ccce._kernels.common.simd cimport LANES
 from ccce._kernels.common.sizes cimport all_below, check_shapes, round_up
+from ccce._kernels.common.vector_math cimport SPARE_VECTORS
 from ccce._kernels.serving.dispatch cimport ScoreGroup, score_product
 from ccce._kernels.serving.layout_arrays cimport address
 from ccce._kernels.serving.pool_rules cimport SAFE_FACTORS
@@ -25,7 +26,7 @@ cdef inline int read_rule(dict layout, dict routines, Rule* rule) except -1:
     skips_logs = rule.score == score_product and rule.n_models <= SAFE_FACTORS
     rule.softmax = layout["link"] == "softmax" and not skips_logs
     rule.multilabel, rule.logit_floor = layout["link"] == "sigmoid", layout["logit_floor"]
-    rule.n_context = len(layout.get("context_weights", ()))
+    rule.n_context = layout["n_context"]
     rule.log_floor, rule.sharpness = layout["log_floor"], layout["sharpness"]
     rule.interaction, rule.splits_ties = layout["interaction"], layout["ties"] == "split"
     rule.n_templates = layout["n_templates"] if "templates" in arrays else 0
@@ -41,6 +42,7 @@ cdef inline int read_rule(dict layout, dict routines, Rule* rule) except -1:
 cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
     """Arrays that are read by whole vectors need one to spare at their end."""
     cdef Py_ssize_t n_classes = rule.n_classes, width = rule.n_models * n_classes
+    cdef Py_ssize_t spare = SPARE_VECTORS * LANES
     cdef Py_ssize_t n_sources = rule.n_models + (N_POOLED + 1 if rule.score == soft_rows else 0)
     if name == "weights":
         rule.weights = <double*>address(layout, name, "float64", n_sources)
@@ -83,10 +85,11 @@ cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
     elif name == "support_weights":
         rule.support_weights = <double*>address(layout, name, "float64", rule.n_models * rule.stride)
     elif name == "context_weights":
-        check_shapes(rule.n_context <= n_classes, "context and labels")
-        rule.context_weights = <double*>address(layout, name, "float64", rule.n_context * rule.stride)
+        check_shapes(0 <= rule.n_context <= n_classes, "context and labels")
+        rule.context_weights = <double*>address(layout, name, "float64", rule.n_context * rule.stride + spare)
     elif name == "axes":
-        rule.axes = <double*>address(layout, name, "float64", n_classes * round_up(rule.n_context, LANES))
+        width = round_up(rule.n_context, LANES)
+        rule.axes = <double*>address(layout, name, "float64", n_classes * width + spare)
     elif name == "cells":
         index_cells(layout, rule)
     elif name == "voter":

@@ -21,6 +21,8 @@ from ccce.combine._stored_outputs import StoredOutputs, read_outputs
 
 # Rows that are not in memory are sampled, to about so many values.
 FEWEST_ROWS, SAMPLE_VALUES = 20_000, 1 << 25
+# Smaller fits spend their time in Python, where threads only wait for each other.
+THREADED_ROWS = 3000
 
 
 class HeldOutAnswers(NamedTuple):
@@ -74,7 +76,8 @@ def out_of_fold_answers(
         return fitted.predict_proba(test.profiles)
 
     # Another library's classifier may not be safe on threads.
-    with Workers(1 if isinstance(combiner, Stacking) else combiner.n_jobs) as workers:
+    is_serial = isinstance(combiner, Stacking) or len(probabilities) < THREADED_ROWS
+    with Workers(1 if is_serial else combiner.n_jobs) as workers:
         if workers.n_threads > 1:
             template.set_params(n_jobs=max(1, workers.n_threads // len(folds)))
         for (_, test), own in zip(folds, workers.map(answer, folds), strict=True):

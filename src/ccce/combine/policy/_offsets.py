@@ -19,15 +19,18 @@ from ccce.combine._statistics import sums_by_group
 from ccce.combine.policy._label_metrics import ScorerMetric, count_metric
 from ccce.serving._pool_sources import floored_logs
 
+# These were chosen on the half of the sets of benchmarks/combine/decisions.py that is not held out.
 # With so many rows in each of the smaller classes, labels and probabilities count alike.
 EVEN_ROWS = 2000
 CALIBRATION_RIDGE = 10.0  # in rows' worth of evidence that the probabilities are right as they are
+CHANCE_GAIN = 2.0  # in log loss for each parameter: four times what chance gives on average
 # Blends of two rows fill the gaps between the rows, where any offset would otherwise do. They have this share
 # of the weight, and mix in proportions of up to so many logits.
 N_BLENDS, BLEND_SHARE, BLEND_LOGITS = 1000, 0.05, 5
 # The search starts from these shares of the offsets that make all classes equally common. Each sweep then
 # tries to move each offset by so many of its steps.
 STARTS, SWEEP_STEPS, MOVES = (0, 0.5, 1), (0.9, 0.3, 0.3, 0.1, 0.03), (-1, 1)
+PRIOR_ROWS = 2  # of each class, in those offsets
 MOST_MOVES, LEAST_GAIN = 8, 1e-9
 MOST_OFFSET = 30.0  # which keeps scales within a record's limits
 MOST_ROWS, FEWEST_ROWS, SAMPLE_VALUES = 100_000, 5000, 1 << 23
@@ -37,32 +40,35 @@ def tune_scales(
     metric: Any, probabilities: NDArray, codes: NDArray, weights: NDArray, classes: NDArray, positive: int
 ) -> NDArray[np.float64]:
     """The factor on each class's probability."""
-    n_classes, rng = len(classes), np.random.default_rng(0)
+    n_classes, rng, weights = len(classes), np.random.default_rng(0), weights / weights.max()
     class_rows = np.bincount(codes, minlength=n_classes)
     if len(codes) > (size := _sample_size(n_classes)):
         rates = sampling_rates(class_rows, np.bincount(codes, weights, n_classes), size)
         kept, weights = draw(codes, weights, rates, rng)
         probabilities, codes = probabilities[kept], codes[kept]
+    shares = np.bincount(codes, weights, n_classes) / weights.sum()
     calibrate = _fit_calibration(probabilities, codes, weights)
     smaller_rows = (class_rows.sum() - class_rows.max()) / (n_classes - 1)
     probabilities, weights = _with_blends(probabilities, weights, rng)
     targets = calibrate(probabilities)
     _trust_labels(targets, codes[:, None] == np.arange(n_classes), smaller_rows)
     search = _ClassSearch(metric, probabilities, targets, weights, classes, class_rows > 0, positive)
-    evening = np.where(class_rows > 0, -np.log(search.actual / search.actual.max() + 1e-12), 0)
-    offsets = _climb(search, evening, range(n_classes == 2, n_classes))
+    evening = np.where(class_rows > 0, -np.log((shares + PRIOR_ROWS / class_rows.sum()) / shares.max()), 0)
+    # A move must gain a row's worth for each logit, where the metric's scale is known.
+    least_slope = 0 if search.by_counts is None else 1 / (smaller_rows + 1)
+    offsets = _climb(search, evening, range(n_classes == 2, n_classes), least_slope)
     return np.exp(np.maximum(offsets - offsets.max(), -MOST_OFFSET))
 
 
 def tune_thresholds(metric: Any, probabilities: NDArray, matrix: NDArray, weights: NDArray) -> NDArray:
     """The probability above which each label is predicted."""
     positives, rng = matrix.sum(axis=0), np.random.default_rng(0)
-    probabilities, weights = _with_blends(probabilities, weights, rng)
+    probabilities, weights = _with_blends(probabilities, weights / weights.max(), rng)
     targets = probabilities.copy()
     _trust_labels(targets, matrix, np.minimum(positives, len(matrix) - positives))
     search = _LabelSearch(metric, probabilities, targets, weights, positives > 0, rng)
     evening = np.where(positives > 0, -logit(np.clip(search.actual / weights.sum(), 1e-9, 1 - 1e-9)), 0)
-    return expit(-_climb(search, evening, np.flatnonzero(positives).tolist()))
+    return expit(-_climb(search, evening, np.flatnonzero(positives).tolist(), 0))
 
 
 def _sample_size(n_classes: int) -> int:
@@ -81,12 +87,20 @@ def _fit_calibration(
         return terms(probabilities[block]), np.ones((len(codes[block]), 1))
 
     sizes = [1, 1, probabilities.shape[1]]
-    power, slope, *bias = SoftmaxRegression(inputs, codes, weights / weights.mean(), Workers(1)).fit(
-        centre=np.repeat([1.0, 0, 0], sizes),
-        ridge=np.full(sum(sizes), CALIBRATION_RIDGE),
+    regression = SoftmaxRegression(
+        inputs, codes, weights * weights.sum() / np.square(weights).sum(), Workers(1)
+    )
+    unchanged = np.repeat([1.0, 0, 0], sizes)
+    fitted = regression.fit(
+        unchanged,
+        np.full(sum(sizes), CALIBRATION_RIDGE),
         lowest=np.repeat([0, 0, -np.inf], sizes),
         tolerance=1e-8,
     )
+    # As in James and Stein's estimator, the change shrinks by the share of its gain that chance could give.
+    gain = regression.loss_and_gradient(unchanged)[0] - regression.loss_and_gradient(fitted)[0]
+    chance_gain = CHANCE_GAIN * (sum(sizes) - 1)
+    power, slope, *bias = fitted + (unchanged - fitted) * chance_gain / max(gain, chance_gain)
     return lambda rows: softmax(power * floored_logs(rows) + slope * rows + bias, axis=1)
 
 
@@ -106,7 +120,9 @@ def _trust_labels(targets: NDArray, truth: NDArray, n_rows: Any) -> None:
     targets[: len(truth)] += n_rows / (n_rows + EVEN_ROWS) * (truth - targets[: len(truth)])
 
 
-def _climb(search: "_ClassSearch | _LabelSearch", evening: NDArray, places: Any) -> NDArray[np.float64]:
+def _climb(
+    search: "_ClassSearch | _LabelSearch", evening: NDArray, places: Any, least_slope: float
+) -> NDArray[np.float64]:
     with warnings.catch_warnings(action="ignore"):  # a trial may predict no row of some class
         values = np.nan_to_num([search.start(share * evening) for share in STARTS], nan=-np.inf)
         offsets = STARTS[values.argmax()] * evening
@@ -116,7 +132,9 @@ def _climb(search: "_ClassSearch | _LabelSearch", evening: NDArray, places: Any)
                 search.focus(place, offsets)
                 for move in MOVES:
                     for _ in range(MOST_MOVES):
-                        if not (value := search.value(offsets[place] + move * step)) > best + LEAST_GAIN:
+                        if not (value := search.value(offsets[place] + move * step)) > best + max(
+                            LEAST_GAIN, least_slope * step
+                        ):
                             break
                         best = value
                         offsets[place] += move * step
@@ -140,8 +158,8 @@ class _ClassSearch:
         self._logs = np.log(np.maximum(probabilities, np.finfo(float).tiny))
         self._targets, self._weights, self._rows = targets, weights, np.arange(len(weights))
         self.actual = np.einsum("n,nc->c", weights, targets)
-        self._by_counts = count_metric(metric, seen, positive)
-        self._by_scorer = None if self._by_counts else ScorerMetric(metric, classes, positive)
+        self.by_counts = count_metric(metric, seen, positive)
+        self._by_scorer = None if self.by_counts else ScorerMetric(metric, classes, positive)
 
     def start(self, offsets: NDArray) -> float:
         self._winners = (self._logs + offsets).argmax(axis=1)
@@ -167,9 +185,9 @@ class _ClassSearch:
             confusions = sums_by_group(self._targets, predicted, weights, n_classes)
             said, truth = np.nonzero(confusions)
             return self._by_scorer(truth, said, confusions[said, truth])
-        assert self._by_counts is not None
+        assert self.by_counts is not None
         hits = np.bincount(predicted, weights * self._targets[self._rows, predicted], n_classes)
-        return self._by_counts(hits, np.bincount(predicted, weights, n_classes), self.actual, 1 + BLEND_SHARE)
+        return self.by_counts(hits, np.bincount(predicted, weights, n_classes), self.actual, 1 + BLEND_SHARE)
 
 
 class _LabelSearch:
@@ -185,8 +203,8 @@ class _LabelSearch:
         rng: np.random.Generator,
     ) -> None:
         self.actual = np.einsum("n,nl->l", weights, targets)
-        self._by_counts = count_metric(metric, seen, None)
-        self._by_scorer = None if self._by_counts else ScorerMetric(metric, np.arange(len(seen)), None)
+        self.by_counts = count_metric(metric, seen, None)
+        self._by_scorer = None if self.by_counts else ScorerMetric(metric, np.arange(len(seen)), None)
         if self._by_scorer is not None:  # it sees whole rows of 0 and 1, so those are drawn from the targets
             rows = rng.choice(len(weights), FEWEST_ROWS, p=weights / weights.sum())
             probabilities, weights = probabilities[rows], np.ones(FEWEST_ROWS)
@@ -207,8 +225,8 @@ class _LabelSearch:
         self.settle(offset)
         if self._by_scorer is not None:
             return self._by_scorer(self._targets, self._predicted, self._weights)
-        assert self._by_counts is not None
-        return self._by_counts(self._counts[0], self._counts[1], self.actual, 1 + BLEND_SHARE)
+        assert self.by_counts is not None
+        return self.by_counts(self._counts[0], self._counts[1], self.actual, 1 + BLEND_SHARE)
 
     def settle(self, offset: float) -> None:
         place = self._place
