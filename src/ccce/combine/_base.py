@@ -115,7 +115,7 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
 
         A fit that is only to be scored needs no summary for drift. `extras` go to `_fit`.
         """
-        options = InputOptions(self.classes, *(() if reading else (self.kind, self.pos_label)))
+        options = self._input_options(reading)
         with fresh_fit(self), Workers(self.n_jobs) as workers:
             fallback = self._allows_gaps
             data = read_training_set(
@@ -139,6 +139,11 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
                 self._summarise(*data.even_sample(summary_rows(data.n_models, data.n_classes)))
             self._describe(data.classes, data.names, data.n_models)
         return self
+
+    def _input_options(self, reading: Reading | None) -> InputOptions:
+        return (
+            InputOptions(self.classes) if reading else InputOptions(self.classes, self.kind, self.pos_label)
+        )
 
     @property
     def _allows_gaps(self) -> bool:

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ccce._inputs.profiles import InputOptions
 from ccce._inputs.reading import Reading
 from ccce._utils.estimators import fresh_fit
 from ccce._utils.threads import Workers
@@ -85,7 +84,7 @@ class MultiLabelPool(ExplainedCombiner):
         summarises: bool = True,
         **extras: Any,
     ) -> Self:
-        options = InputOptions(self.classes, *(() if reading else (self.kind, self.pos_label)))
+        options = self._input_options(reading)
         with fresh_fit(self), Workers(self.n_jobs) as workers:
             fallback = self._allows_gaps
             data = read_outputs(X, y, sample_weight, groups, options, fallback, True, _most_rows)

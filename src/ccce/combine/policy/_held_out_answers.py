@@ -56,7 +56,7 @@ def out_of_fold_answers(
     arguments: tuple[Any, Any, Any, Any],
     options: InputOptions,
     labels_leak: bool,
-    features: Any,
+    features: Any = None,
 ) -> HeldOutAnswers:
     """`arguments` are those of the combiner's own fit. A row that several folds test gets its last answer."""
     data = read_outputs(*arguments, options, combiner.missing == "fallback", combiner._multilabel, _most_rows)

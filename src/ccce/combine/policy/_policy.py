@@ -10,10 +10,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
-from ccce._inputs.groups import group_keys
 from ccce._inputs.labels import to_classes
 from ccce._inputs.multilabel import is_label_matrix
-from ccce._inputs.profiles import InputOptions, positive_class
+from ccce._inputs.profiles import positive_class
 from ccce._inputs.reading import Reading
 from ccce._inputs.row_samples import sample_column
 from ccce._utils.checks import check_fraction, check_weights
@@ -174,47 +173,23 @@ class DecisionPolicy(HoldsEstimators, BaseCombiner):
         summarises: bool = True,
         **extras: Any,
     ) -> Self:
-        """An ensemble gives the user's groups as the extra `units`, since its own may be its folds."""
+        """An ensemble gives the keys of the user's groups as the extra `units`, since its own may be its folds."""
         units, multilabel = extras.pop("units", groups), is_label_matrix(y)
         with fresh_fit(self):
             self._check_parameters(multilabel)
-            held_out = None
+            arguments, held_out = (X, y, sample_weight, groups), None
             if isinstance(self.combiner, FrozenEstimator):
-                inner = self._check_combiner(self.combiner.estimator)
-                if self._needs_answers:
-                    held_out = frozen_answers(inner, X, y, sample_weight, groups)
+                self.combiner_ = inner = self._check_combiner(self.combiner.estimator)
+                held_out = frozen_answers(inner, *arguments) if self._needs_answers else None
             else:
-                given = (
-                    default_combiner(multilabel)
-                    if self.combiner is None
-                    else self._check_combiner(self.combiner)
-                )
-                inner = seeded_clone(
-                    given, None if self.random_state is None else to_random_state(self.random_state)
-                )
-                inner._fit_outputs(
-                    X,
-                    y,
-                    sample_weight,
-                    groups,
-                    reading=reading,
-                    labels_leak=labels_leak,
-                    summarises=summarises,
-                    **extras,
-                )
+                self.combiner_ = inner = self._new_combiner(multilabel)
+                extras |= {"labels_leak": labels_leak}
+                inner._fit_outputs(*arguments, reading=reading, summarises=summarises, **extras)
                 if self._needs_answers:
-                    options = InputOptions(
-                        inner.classes_, *(() if reading else (inner.kind, inner.pos_label))
-                    )
-                    arguments = X, y, sample_weight, groups
-                    held_out = out_of_fold_answers(
-                        inner, self.cv, arguments, options, labels_leak, extras.get("features")
-                    )
-                    if units is not groups:
-                        held_out = held_out._replace(
-                            groups=None if units is None else group_keys(units)[held_out.rows]
-                        )
-            self.combiner_ = inner
+                    options = inner._input_options(reading)._replace(classes=inner.classes_)
+                    held_out = out_of_fold_answers(inner, self.cv, arguments, options, **extras)
+            if held_out is not None and units is not groups:
+                held_out = held_out._replace(groups=None if units is None else units[held_out.rows])
             self._decision_ = self._choose(held_out)
             self.answered_share_ = 1.0
             if held_out is not None and not multilabel:
@@ -223,6 +198,10 @@ class DecisionPolicy(HoldsEstimators, BaseCombiner):
                 self._scorer_ = self._build_scorer(held_out, X, sample_weight)
             self._describe(inner.classes_, inner.model_names_, inner.n_models_)
         return self
+
+    def _new_combiner(self, multilabel: bool) -> Any:
+        given = default_combiner(multilabel) if self.combiner is None else self._check_combiner(self.combiner)
+        return seeded_clone(given, None if self.random_state is None else to_random_state(self.random_state))
 
     def _choose(self, held_out: HeldOutAnswers | None) -> dict[str, NDArray]:
         """The arrays that pick a row's label."""
