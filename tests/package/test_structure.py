@@ -10,7 +10,9 @@ from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
+import matplotlib
 import pytest
+from matplotlib import pyplot
 
 import ccce
 from ccce import _kernels
@@ -130,8 +132,26 @@ def test_no_two_modules_or_classes_share_a_name():
 
 @pytest.mark.parametrize("module", [name for name, path in MODULES.items() if b">>>" in path.read_bytes()])
 def test_docstring_examples(module):
+    matplotlib.use("agg")
     outcome = doctest.testmod(
         import_module(module), optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
     )
+    pyplot.close("all")
     assert outcome.attempted
     assert not outcome.failed
+
+
+def public_objects():
+    modules = [
+        ccce,
+        *(import_module(f"ccce.{name}") for name in ("comparison", "metrics", "plot", "serving")),
+    ]
+    return {name: getattr(module, name) for module in modules for name in module.__all__}
+
+
+@pytest.mark.parametrize("name", public_objects())
+def test_every_public_name_has_an_example_and_every_estimator_its_attributes(name):
+    documented = public_objects()[name]
+    assert ">>>" in documented.__doc__
+    assert "{shared" not in documented.__doc__
+    assert "Attributes\n" in documented.__doc__ or not hasattr(documented, "fit")

@@ -13,6 +13,13 @@ def show_config() -> None:
     """Print the kernel variant in use, the default thread count and the versions that matter.
 
     Set the environment variable ``CCCE_KERNELS`` before import to force a variant.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> ccce.show_config()
+    ccce ... on Python ...
+    kernels: ...
     """
     print(f"ccce {__version__} on Python {platform.python_version()}, {platform.platform()}")
     print(f"kernels: {_kernels.variant} (this CPU runs {', '.join(_kernels.VARIANTS)})")

@@ -56,6 +56,10 @@ class ConsensusClustering(RequestsWeights, ClusterMixin, BaseEstimator):
     n_features_in_ : int
         The number of columns.
 
+    References
+    ----------
+    A. Fred and A. Jain, "Combining Multiple Clusterings Using Evidence Accumulation", IEEE TPAMI 27(6), 2005.
+
     Examples
     --------
     >>> import ccce

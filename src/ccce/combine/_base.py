@@ -38,6 +38,12 @@ kind : {"proba", "logit", "score", "label"}, or a list or mapping of them, defau
         gets the class shares.
     n_jobs : int, optional
         Threads; by default, every core that the process may use. It never changes the result."""
+SHARED_ATTRIBUTES = """\
+classes_ : ndarray of shape (n_classes,)
+        The labels, sorted, in the order of the answer's columns.
+    model_names_ : tuple of str or None
+        The models' names, if the fit had any.
+    n_models_ : int"""
 
 
 class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
@@ -68,7 +74,8 @@ class BaseCombiner(RequestsWeights, ClassifierMixin, BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared parameters}", SHARED_PARAMETERS)
+        for name, text in ("parameters", SHARED_PARAMETERS), ("attributes", SHARED_ATTRIBUTES):
+            cls.__doc__ = cls.__doc__ and cls.__doc__.replace(f"{{shared {name}}}", text)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

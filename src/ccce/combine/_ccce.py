@@ -72,6 +72,7 @@ class CCCE(ExplainedCombiner):
     alpha_ : float
     alpha_scores_ : dict
         The cross-validated accuracy of each α, under ``alpha="auto"``.
+    {shared attributes}
 
     References
     ----------

@@ -25,6 +25,14 @@ class FixedRule(Combiner):
         For the mean, and for the product, where they are exponents scaled to a mean of 1.
     {shared parameters}
 
+    Attributes
+    ----------
+    {shared attributes}
+
+    References
+    ----------
+    J. Kittler, M. Hatef, R. Duin and J. Matas, "On Combining Classifiers", IEEE TPAMI 20(3), 1998.
+
     Examples
     --------
     >>> import numpy as np, ccce
@@ -78,6 +86,19 @@ class MajorityVote(Combiner):
     Attributes
     ----------
     weights_ : ndarray of shape (n_models,)
+    {shared attributes}
+
+    References
+    ----------
+    L. Kuncheva, "Combining Pattern Classifiers: Methods and Algorithms", Wiley 2004.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> votes = {"ann": ["a", "a", "b", "b"], "bo": ["a", "b", "b", "b"], "cy": ["b", "a", "a", "b"]}
+    >>> y = ["a", "a", "b", "b"]
+    >>> ccce.MajorityVote(kind="label").fit(votes, y).predict(votes).tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _counts_votes = True
@@ -115,6 +136,22 @@ class BordaCount(Combiner):
     ----------
     weights : array-like or mapping from model name, optional
     {shared parameters}
+
+    Attributes
+    ----------
+    {shared attributes}
+
+    References
+    ----------
+    T. K. Ho, J. Hull and S. Srihari, "Decision Combination in Multiple Classifier Systems", IEEE TPAMI 16(1),
+    1994.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [[0.5, 0.3, 0.2]], "boost": [[0.1, 0.6, 0.3]]}
+    >>> ccce.BordaCount(classes=["a", "b", "c"]).fit(outputs, ["b"]).supports(outputs)
+    array([[2., 3., 1.]])
     """
 
     _needs_fallbacks = False

@@ -35,6 +35,20 @@ class FuzzyIntegral(Combiner):
     densities_ : ndarray of shape (n_models,)
     lambda_ : float
         The root of 1 + λ = Π (1 + λ g_i) other than 0, or 0 where the densities sum to 1.
+    {shared attributes}
+
+    References
+    ----------
+    S.-B. Cho and J. Kim, "Combining Multiple Neural Networks by Fuzzy Integral for Robust Classification",
+    IEEE Transactions on Systems, Man, and Cybernetics 25(2), 1995.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> ccce.FuzzyIntegral("choquet").fit(outputs, y).densities_.round(2)
+    array([0.33, 0.17])
     """
 
     def __init__(

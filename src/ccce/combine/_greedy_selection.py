@@ -33,6 +33,20 @@ class GreedySelection(Combiner):
     ----------
     weights_ : ndarray of shape (n_models,)
         Each model's share of the bag.
+    {shared attributes}
+
+    References
+    ----------
+    R. Caruana, A. Niculescu-Mizil, G. Crew and A. Ksikes, "Ensemble Selection from Libraries of Models", ICML
+    2004.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> ccce.GreedySelection().fit(outputs, y).weights_
+    array([1., 0.])
     """
 
     def __init__(

@@ -34,6 +34,20 @@ class LogPool(ExplainedCombiner):
     ----------
     weights_ : ndarray of shape (n_models,)
     bias_ : ndarray of shape (n_classes,)
+    {shared attributes}
+
+    References
+    ----------
+    C. Genest and J. Zidek, "Combining Probability Distributions: A Critique and an Annotated Bibliography",
+    Statistical Science 1(1), 1986.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> ccce.LogPool().fit(outputs, y).predict({"net": [0.7], "boost": [0.5]}).tolist()
+    ['spam']
     """
 
     _learns_every_class = True

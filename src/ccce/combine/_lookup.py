@@ -29,6 +29,21 @@ class NaiveBayes(Combiner):
     ----------
     confusions_ : ndarray of shape (n_models, n_classes, n_classes)
         Training weight by model, true class and vote.
+    {shared attributes}
+
+    References
+    ----------
+    L. Xu, A. Krzyżak and C. Suen, "Methods of Combining Multiple Classifiers and Their Applications to
+    Handwriting Recognition", IEEE Transactions on Systems, Man, and Cybernetics 22(3), 1992.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> votes = {"ann": ["a", "a", "b", "b"], "bo": ["a", "b", "b", "b"], "cy": ["b", "a", "a", "b"]}
+    >>> y = ["a", "a", "b", "b"]
+    >>> ccce.NaiveBayes(kind="label").fit(votes, y).confusions_[1]
+    array([[1., 1.],
+           [0., 2.]])
     """
 
     _counts_votes = True
@@ -82,6 +97,21 @@ class BehaviorKnowledgeSpace(Combiner):
     cells_ : ndarray of shape (n_cells, n_models)
         The combinations of votes that occurred, as indices into `classes_`, with -1 for a tie.
     cell_counts_ : ndarray of shape (n_cells, n_classes)
+    {shared attributes}
+
+    References
+    ----------
+    Y. Huang and C. Suen, "A Method of Combining Multiple Experts for the Recognition of Unconstrained
+    Handwritten Numerals", IEEE TPAMI 17(1), 1995.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> votes = {"ann": ["a", "a", "b", "b"], "bo": ["a", "b", "b", "b"], "cy": ["b", "a", "a", "b"]}
+    >>> y = ["a", "a", "b", "b"]
+    >>> table = ccce.BehaviorKnowledgeSpace(kind="label").fit(votes, y)
+    >>> table.predict_proba({"ann": ["a"], "bo": ["b"], "cy": ["a"]})
+    array([[0.75, 0.25]])
     """
 
     _counts_votes = True

@@ -55,6 +55,20 @@ class Stacking(HoldsEstimators, BaseCombiner):
     ----------
     estimator_ : the fitted clone of `estimator`
         One that takes only the codes 0, 1, 2, ... as labels, as XGBoost does, is wrapped to answer in labels.
+    {shared attributes}
+
+    References
+    ----------
+    D. Wolpert, "Stacked Generalization", Neural Networks 5(2), 1992.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> ccce.Stacking(LogisticRegression()).fit(outputs, y).score(outputs, y)
+    1.0
     """
 
     def __init__(

@@ -102,6 +102,21 @@ class DecisionTemplates(ClassTemplates):
     template_sizes_ : ndarray of shape (n_templates,)
         The training weight behind each template.
     temperature_ : float
+    {shared attributes}
+
+    References
+    ----------
+    L. Kuncheva, J. Bezdek and R. Duin, "Decision Templates for Multiple Classifier Fusion: An Experimental
+    Comparison", Pattern Recognition 34(2), 2001.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> ccce.DecisionTemplates().fit(outputs, y).templates_[1]
+    array([[0.15, 0.85],
+           [0.5 , 0.5 ]])
     """
 
     def __init__(
@@ -128,11 +143,29 @@ class DempsterShafer(ClassTemplates):
 
     With φ_ij ∝ 1 / (1 + ‖template_j,i − output_i‖²) and P_ij = Π_{k≠j} (1 − φ_ik), the support is
     μ_j ∝ Π_i φ_ij P_ij / (1 − φ_ij (1 − P_ij)). Probabilities are a softmax of log μ at one fitted
-    temperature. The attributes are those of :class:`DecisionTemplates`.
+    temperature.
 
     Parameters
     ----------
     {shared parameters}
+
+    Attributes
+    ----------
+    templates_, template_supports_, template_sizes_, temperature_
+        As in :class:`DecisionTemplates`.
+    {shared attributes}
+
+    References
+    ----------
+    G. Rogova, "Combining the Results of Several Neural Network Classifiers", Neural Networks 7(5), 1994.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> ccce.DempsterShafer().fit(outputs, y).predict(outputs).tolist()
+    ['spam', 'spam', 'ham', 'ham']
     """
 
     def _fit(self, data: TrainingSet) -> Rule:

@@ -13,7 +13,23 @@ COMBINER, ALONE, WITHOUT = "combiner", "alone", "without"
 
 
 class Estimate(NamedTuple):
-    """A mean over folds, its 95% interval, and the two-sided p-value of its being 0."""
+    """A mean over folds, its 95% interval, and the two-sided p-value of its being 0.
+
+    Attributes
+    ----------
+    mean, low, high, p_value : float
+        All but the mean are NaN with fewer than two folds.
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> y = np.arange(100) % 2
+    >>> outputs = {"net": 0.4 * y + 0.6 * np.random.default_rng(0).random(100)}
+    >>> result = ccce.compare(outputs, y, {"pool": ccce.LogPool()})
+    >>> accuracy = result.estimate("pool", "accuracy")
+    >>> accuracy.low < accuracy.mean < accuracy.high
+    True
+    """
 
     mean: float
     low: float
@@ -42,6 +58,19 @@ class Comparison:
         The combiner that was also fitted without each model.
     test_ratio : float
         n_test / n_train.
+
+    References
+    ----------
+    C. Nadeau and Y. Bengio, "Inference for the Generalization Error", Machine Learning 52, 2003.
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> y = np.arange(100) % 2
+    >>> outputs = {"net": 0.4 * y + 0.6 * np.random.default_rng(0).random(100)}
+    >>> result = ccce.compare(outputs, y, {"pool": ccce.LogPool()})
+    >>> result.best, result.scores["accuracy"]["pool"].shape
+    ('pool', (5,))
     """
 
     names: tuple[str, ...]

@@ -50,6 +50,11 @@ def q_statistic(
         1 for models that err on the same rows, 0 for independent errors, and negative for errors that avoid
         each other. Where a model is always right or always wrong, its errors depend on nothing and Q is 0.
 
+    References
+    ----------
+    L. Kuncheva and C. Whitaker, "Measures of Diversity in Classifier Ensembles and Their Relationship with
+    the Ensemble Accuracy", Machine Learning 51, 2003.
+
     Examples
     --------
     >>> from ccce.metrics import q_statistic
@@ -79,6 +84,11 @@ def disagreement(
     -------
     ndarray of shape (n_models, n_models)
 
+    References
+    ----------
+    L. Kuncheva and C. Whitaker, "Measures of Diversity in Classifier Ensembles and Their Relationship with
+    the Ensemble Accuracy", Machine Learning 51, 2003.
+
     Examples
     --------
     >>> from ccce.metrics import disagreement
@@ -107,6 +117,11 @@ def double_fault(
     -------
     ndarray of shape (n_models, n_models)
         The diagonal holds each model's error rate.
+
+    References
+    ----------
+    L. Kuncheva and C. Whitaker, "Measures of Diversity in Classifier Ensembles and Their Relationship with
+    the Ensemble Accuracy", Machine Learning 51, 2003.
 
     Examples
     --------

@@ -27,6 +27,12 @@ def centres(
     seeds : array-like of shape (n_clusters, n_features), optional
         Each is joined to the centre of the same index.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import ccce
+    >>> X, _ = ccce.datasets.make_gaussian_mixture(1000, n_clusters=5, random_state=0)
+    >>> ax = ccce.plot.centres(X, ccce.KMeans(5).fit(X))
     """
     rows = check_array(X, ensure_min_features=2, input_name="X")
     ends = check_array(getattr(centres, "cluster_centers_", centres), input_name="centres")

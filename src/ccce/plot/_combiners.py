@@ -25,6 +25,13 @@ def templates(combiner: Any, *, n_templates: int = 20, ax: Axes | None = None) -
     n_templates : int, default=20
         How many to show. Each class's largest template is chosen first, then its second largest, and so on.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.templates(ccce.DecisionTemplates().fit(outputs, y))
     """
     combiner = _fitted(combiner)
     if not len(getattr(combiner, "templates_", ())):
@@ -77,6 +84,13 @@ def explanation(explained: Explanation, *, row: int = 0, ax: Axes | None = None)
     explained : the result of a combiner's or scorer's ``explain(X)``
     row : int, default=0
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.explanation(ccce.LogPool().fit(outputs, y).explain(outputs), row=3)
     """
     if not isinstance(explained, Explanation):
         raise TypeError(f"Pass the result of explain(X), not {type(explained).__name__}.")
@@ -136,6 +150,13 @@ def alpha_curve(combiner: Any, *, ax: Axes | None = None) -> Axes:
     combiner : CCCE, an EnsembleClassifier with one, or a mapping from name to either
         Fitted with ``alpha="auto"``.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.alpha_curve(ccce.CCCE().fit(outputs, y))
     """
     named = combiner if isinstance(combiner, Mapping) else {"CCCE": combiner}
     fits = [_fitted(fit) for fit in named.values()]

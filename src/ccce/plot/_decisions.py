@@ -31,6 +31,13 @@ def deferral(model: Any, X: Any = None, y: ArrayLike | None = None, *, ax: Axes 
         Rows that it was not fitted on, and their labels. Without them, a policy with `max_error` or `metric`
         shows its out-of-fold answers.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.deferral(ccce.DecisionPolicy(max_error=0.05).fit(outputs, y))
     """
     policy = model if isinstance(model, DecisionPolicy) else getattr(model, "combiner_", None)
     if X is not None and y is not None:
@@ -79,6 +86,13 @@ def drift(report: DriftReport, *, n_models: int = 20, ax: Axes | None = None) ->
     n_models : int, default=20
         How many to show.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.drift(ccce.LogPool().fit(outputs, y).scorer().drift(outputs))
     """
     if not isinstance(report, DriftReport):
         raise TypeError(f"Pass the result of scorer.drift(X), not {type(report).__name__}.")

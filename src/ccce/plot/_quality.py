@@ -44,6 +44,13 @@ def reliability(
     classes : array-like, optional
         Every class, sorted. Needed where `y` lacks a class that has a column.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.reliability(outputs, y)
     """
     n_bins = check_integer("n_bins", n_bins)
     named = probabilities if isinstance(probabilities, Mapping) else {"probabilities": probabilities}
@@ -81,6 +88,13 @@ def comparison(result: Comparison, *, metric: str | None = None, ax: Axes | None
     metric : str, optional
         By default, the one that ranks.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np, ccce
+    >>> rng, y = np.random.default_rng(0), np.arange(600) % 2
+    >>> outputs = {name: 0.3 * y + 0.7 * rng.random(600) for name in ("net", "boost")}
+    >>> ax = ccce.plot.comparison(ccce.compare(outputs, y, [ccce.LogPool()], without_each=False))
     """
     metric = result.metrics[0] if metric is None else check_choice("metric", metric, result.metrics)
     ax, handles = axes(ax, 7, 1.4 + 0.24 * len(result.names)), {}

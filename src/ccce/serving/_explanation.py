@@ -49,6 +49,15 @@ class Explanation:
         Log-odds, centred over the classes: ``softmax(base + contributions.sum(axis=1))`` is the answer. An
         absent model's are what its absence adds. With several labels they are not centred, and the answer is
         the sum's sigmoid.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> why = ccce.LogPool().fit(outputs, y).explain(outputs)
+    >>> why.sources, why.contributions.shape
+    (('net', 'boost'), (4, 2, 2))
     """
 
     classes: NDArray

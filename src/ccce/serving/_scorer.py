@@ -35,6 +35,20 @@ class Scorer:
 
     Get one from ``combiner.scorer()`` or :func:`ccce.load`. It takes every form of input that combiners
     take. A row's answer has the same bits alone, in any batch and at any thread count.
+
+    Attributes
+    ----------
+    classes_, model_names_, n_models_, metadata
+        They are read-only, and described below.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> scorer = ccce.FixedRule().fit(outputs, y).scorer()
+    >>> scorer.predict_proba_one({"net": 0.9, "boost": 0.6}), scorer.predict_one({"net": 0.9, "boost": 0.6})
+    (array([0.25, 0.75]), 'spam')
     """
 
     __slots__ = (
@@ -323,10 +337,26 @@ def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Scorer:
     n_jobs : int, optional
         Threads for large batches, -1 for all cores. By default, only the calling thread.
 
+    Returns
+    -------
+    :class:`Scorer`
+
     Raises
     ------
     ValueError
         If the file is damaged, inconsistent, past a limit, or from a newer version of the format.
+
+    Examples
+    --------
+    >>> import ccce
+    >>> outputs = {"net": [0.9, 0.8, 0.3, 0.1], "boost": [0.6, 0.4, 0.7, 0.2]}
+    >>> y = ["spam", "spam", "ham", "ham"]
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ccce.LogPool().fit(outputs, y).save(f"{folder}/fusion.ccce")
+    ...     scorer = ccce.load(f"{folder}/fusion.ccce")
+    >>> scorer.model_names_
+    ('net', 'boost')
     """
     check_n_jobs(n_jobs)
     with open(os.fspath(path), "rb") as file:

@@ -27,6 +27,13 @@ class Seeder(BaseEstimator, ABC):
 
     Seeds have positive weight. They are distinct whenever enough distinct rows have positive weight, and
     repeat otherwise.
+
+    Examples
+    --------
+    >>> from ccce import Maximin
+    >>> seeder, X = Maximin("farthest_pair"), [[0.0], [1.0], [9.0]]
+    >>> seeder(X, 2).tolist(), seeder.indices(X, 2).tolist()
+    ([[0.0], [9.0]], [0, 2])
     """
 
     n_jobs: int | None

@@ -173,7 +173,7 @@ class DecisionPolicy(HoldsEstimators, BaseCombiner):
         summarises: bool = True,
         **extras: Any,
     ) -> Self:
-        """An ensemble gives the keys of the user's groups as the extra `units`, since its own may be its folds."""
+        """An ensemble's `groups` may be its folds, so it gives the user's as the extra `units`."""
         units, multilabel = extras.pop("units", groups), is_label_matrix(y)
         with fresh_fit(self):
             self._check_parameters(multilabel)

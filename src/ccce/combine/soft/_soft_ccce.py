@@ -52,6 +52,7 @@ class SoftCCCE(ExplainedCombiner):
         1 for each template's class.
     template_sizes_ : ndarray of shape (n_templates,)
         The training weight behind each template.
+    {shared attributes}
 
     Examples
     --------
