@@ -12,6 +12,7 @@ from ccce._kernels.common.distinct_rows import distinct_rows
 from ccce._utils.checks import check_choice, check_integer, check_number, check_weights
 from ccce._utils.progress import progress
 from ccce._utils.random_state import new_small_seed
+from ccce._utils.threads import Workers
 from ccce.cluster import consensus, partition_ensemble
 from ccce.cluster._assign import nearest_labels
 from ccce.cluster.seeding import GreedyCoreset
@@ -130,7 +131,7 @@ class CCCE(ExplainedCombiner):
             check_choice("alpha", self.alpha, ("auto",))
             rows = data.sample(CROSS_VALIDATION_ROWS, seed).filled(prior)
             partitions = self._partition(rows, len(self._weights(ALPHAS[-1])) - 1, seed)
-            self.alpha_scores_ = self._cross_validate(rows, partitions, seed)
+            self.alpha_scores_ = self._cross_validate(rows, partitions, seed, data.workers)
             self.alpha_ = max(ALPHAS, key=lambda alpha: round(self.alpha_scores_[alpha], 9))
         else:
             self.alpha_ = check_number("alpha", self.alpha, 0, 1)
@@ -214,9 +215,9 @@ class CCCE(ExplainedCombiner):
         templates = (sums / counts.sum(axis=1, keepdims=True)).reshape(len(sums), -1, n_classes)
         return make_rule("nearest", similarity=self.similarity, templates=templates, table=counts)
 
-    def _cross_validate(self, rows: LabelledProfiles, partitions: NDArray, seed: int) -> dict[float, float]:
+    def _cross_validate(self, rows: LabelledProfiles, partitions: NDArray, seed: int, workers: Workers) -> dict[float, float]:
         """Partitions never see a label, so all folds share them."""
-        _, n_models, n_classes = rows.profiles.shape
+        n_classes = rows.profiles.shape[2]
         folds = _deal_folds(rows, seed)
         correct = dict.fromkeys(ALPHAS, 0.0)
         n_folds = int(folds.max()) + 1 if folds.any() else 0
@@ -226,10 +227,18 @@ class CCCE(ExplainedCombiner):
                 for alpha in ALPHAS:
                     groups = self._agree(train, partitions[folds != fold], self._weights(alpha))
                     rule = self._rule(group_statistics(train, groups, groups.max() + 1), n_classes)
-                    scorer = Scorer(Record.of_rule(rule, n_models, n_classes))
-                    correct[alpha] += test.weights[scorer.predict(test.with_nan) == test.labels].sum()
+                    correct[alpha] += test.weights[_predict(rule, test, workers) == test.labels].sum()
                 advance()
         return {alpha: float(weight / rows.weights.sum()) for alpha, weight in correct.items()}
+
+
+def _predict(rule: Rule, rows: LabelledProfiles, workers: Workers) -> NDArray:
+    """k-means's search finds the same template as the scorer does, and is far quicker among thousands."""
+    if rule.similarity in ("euclidean", "N") and rows.absent is None:
+        templates = rule.arrays["templates"]
+        nearest = nearest_labels(rows.flat, templates.reshape(len(templates), -1), workers)
+        return rule.arrays["table"].argmax(axis=1)[nearest]
+    return Scorer(Record.of_rule(rule, *rows.profiles.shape[1:]), n_jobs=workers.n_threads).predict(rows.with_nan)
 
 
 def _deal_folds(rows: LabelledProfiles, seed: int) -> NDArray[np.intp]:

@@ -17,6 +17,7 @@ import numpy as np
 cdef enum:
     BLOCK = 4  # vectors of templates that share one pass over a point
     MAX_TREES = 256
+    WALKERS = 12  # trees that step together, which is as many as registers hold
     STEPS = 4  # between two looks at which trees have finished
     FIRST_LEAF = 0x7F800000  # the bits of float32's infinity
     LEAST_EXPONENT = -40  # where `vexp` stops; clamping before the division keeps that finite
@@ -145,23 +146,31 @@ cdef inline void template_vote(
         out[j] *= 1 / all_votes
 
 
+cdef inline void walk(const Node** walking, const bits* values) noexcept nogil:
+    """A few steps of a few trees, which stay in registers meanwhile."""
+    cdef Py_ssize_t k, _step
+    cdef const Node* nodes[WALKERS]
+    for k in range(WALKERS):
+        nodes[k] = walking[k]
+    for _step in range(STEPS):
+        for k in range(WALKERS):
+            nodes[k] += <size_t>nodes[k].jump + (nodes[k].threshold < values[nodes[k].feature])
+    for k in range(WALKERS):
+        walking[k] = nodes[k]
+
+
 cdef inline void find_leaves(const Voters* voters, const real* point, uint32_t* leaves) noexcept nogil:
-    """Unfinished trees take one step each in turn, without branches, so that their cache misses overlap."""
-    cdef Py_ssize_t tree, four, k, _step, n_left, n_walking = voters.n_trees
-    cdef const Node* walking[MAX_TREES + 4]
+    """Unfinished trees take their steps in turn, without branches, so that their cache misses overlap."""
+    cdef Py_ssize_t tree, k, n_left, n_walking = voters.n_trees
+    cdef const Node* walking[MAX_TREES + WALKERS]
     cdef const Node* node
-    cdef const bits* values = <const bits*>point
     for tree in range(n_walking):
         walking[tree] = voters.nodes + voters.roots[tree]
     while n_walking:
-        for k in range(3):
+        for k in range(WALKERS - 1):
             walking[n_walking + k] = voters.nodes
-        for _step in range(STEPS):
-            for four in range(ceil_div(n_walking, 4)):
-                for k in range(4):
-                    node = walking[4 * four + k]
-                    node += <size_t>node.jump + (node.threshold < values[node.feature])
-                    walking[4 * four + k] = node
+        for k in range(ceil_div(n_walking, WALKERS)):
+            walk(walking + k * WALKERS, <const bits*>point)
         n_left = 0
         for tree in range(n_walking):
             node = walking[tree]
