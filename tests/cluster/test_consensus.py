@@ -39,6 +39,20 @@ def test_each_merge_joins_two_closest_clusters(variant, n_rows, n_partitions, n_
         labels = coarser
 
 
+@given(st.integers(1, 150), st.integers(1, 20), st.integers(2, 12), st.integers(0, 99))
+def test_the_matrix_and_the_lists_merge_alike(variant, monkeypatch, n_rows, n_partitions, n_labels, seed):
+    rng, found = np.random.default_rng(seed), []
+    partitions, says = (
+        noisy_partitions(n_rows, n_partitions, n_labels, seed),
+        rng.integers(1, 4, n_partitions),
+    )
+    masses = rng.integers(1, 4, n_rows)
+    for with_matrix in False, True:
+        monkeypatch.setattr(_consensus, "_matrix_pays", lambda *_, answer=with_matrix: answer)
+        found.append([consensus(partitions, says, k, sample_weight=masses) for k in (None, 2, 7, 30)])
+    assert_array_equal(*found)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_cut_has_the_longest_life(seed):
     partitions, weights = noisy_partitions(150, 9, 4, seed), np.random.default_rng(seed).random(9)
@@ -163,6 +177,7 @@ def test_the_default_linkage_suits_both_spirals_and_overlapping_clusters():
 @pytest.mark.parametrize("linkage", ["average", "single"])
 @pytest.mark.parametrize("n_labels", [3, 30])
 def test_threads_and_shards_change_no_label(linkage, n_labels, rng, shared_out, monkeypatch):
+    monkeypatch.setattr(_consensus, "_MOST_MATRIX_ROWS", 0)
     partitions = rng.integers(n_labels, size=(800, 70)).repeat(2, axis=0)[rng.permutation(1600)]
     weights = rng.integers(0, 3, 1600)
 

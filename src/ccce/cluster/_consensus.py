@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
+from ccce import _kernels
 from ccce._inputs.containers import unwrap
 from ccce._kernels.cluster import linkage as kernel
 from ccce._kernels.common.distinct_rows import distinct_rows
+from ccce._utils.buffers import in_lanes
 from ccce._utils.checks import check_choice, check_integer, check_weights
 from ccce._utils.threads import Workers, row_blocks
 
@@ -21,6 +23,9 @@ _STRAGGLER = 0.2
 # A shard's part of a typical search, in list entries, is enough to outweigh handing it to a thread.
 _SHARD_VISITS, _MOST_SHARDS = 4096, 4
 _HASHED_VALUES = 1 << 19  # a block: about a millisecond
+# A matrix of similarities takes at most 256 MiB. The times are in nanoseconds, fitted to random partitions.
+_FEWEST_MATRIX_ROWS, _MOST_MATRIX_ROWS, _COMPARED_VALUES = 16, 5760, 1 << 24
+_VISIT_TIME, _MERGED_TIME, _CELL_TIME, _COMPARISON_TIME = 2, 0.13, 3, 0.03
 LINKAGES = ("average", "single", "auto")
 
 
@@ -99,6 +104,30 @@ def _number_labels(signatures: NDArray[np.int32]) -> tuple[NDArray[np.int32], ND
     return numbers.astype(np.int32).reshape(keys.shape), used // span
 
 
+def _matrix_pays(labels: NDArray[np.int32], work: float) -> bool:
+    """Whether most signatures share a label, so that merged groups would soon hold nearly all labels."""
+    n_signatures, n_partitions = labels.shape
+    list_time = _VISIT_TIME * work + _MERGED_TIME * n_partitions * n_signatures**2
+    matrix_time = (_CELL_TIME + _COMPARISON_TIME * n_partitions) * n_signatures**2
+    if not _FEWEST_MATRIX_ROWS <= n_signatures <= _MOST_MATRIX_ROWS or list_time < matrix_time:
+        return False
+    sample = labels[:: n_signatures // 4, None]
+    return bool((sample == labels[:: 1 + n_signatures // 64]).any(axis=2).mean() > 0.5)
+
+
+def _similarities(
+    labels: NDArray[np.int32], says: NDArray[np.float64], workers: Workers
+) -> NDArray[np.float64]:
+    values = labels.astype(np.float64)
+    strips = in_lanes(values, _kernels.compiled("linkage", "f64", _kernels.variant).strip_size)
+    matrix = np.empty((len(labels), len(strips) * strips.shape[2]))
+    workers.map(
+        lambda rows: kernel.fill_similarities(values[rows], strips, says, matrix[rows]),
+        row_blocks(len(labels), max(64, _COMPARED_VALUES // labels.size)),
+    )
+    return matrix
+
+
 def _dendrogram(
     labels: NDArray[np.int32],
     label_weights: NDArray[np.float64],
@@ -118,9 +147,12 @@ def _dendrogram(
     while n_shards < _MOST_SHARDS and work / len(labels) >= 2 * n_shards * _SHARD_VISITS:
         n_shards *= 2
     groups = kernel.Linkage(labels, label_weights, masses, n_shards)
-    pairs, heights = workers.lead(
-        groups, groups.single_merges if linkage == "single" else groups.average_merges
-    )
+    if linkage == "single":
+        pairs, heights = workers.lead(groups, groups.single_merges)
+    elif _matrix_pays(labels, work):
+        pairs, heights = groups.average_merges(_similarities(labels, label_weights[labels[0]], workers))
+    else:
+        pairs, heights = workers.lead(groups, groups.average_merges)
     ascending = np.sort(heights)
     levels = ascending[np.diff(ascending, prepend=-1.0) > _TIE]
     ranks = np.searchsorted(levels, heights, side="right") - 1
@@ -250,8 +282,8 @@ def consensus(
 
     The co-association of two rows is the weighted share of partitions that put them together. Average linkage
     on one minus that share gives a dendrogram, which is cut where a level lives longest. Rows with the same
-    *signature*, their labels in all partitions, are merged first, so no n × n matrix is built: memory is
-    linear in the signatures, and time at most quadratic.
+    *signature*, their labels in all partitions, are merged first, so memory is linear in the signatures, and
+    time at most quadratic. Only where partitions agree little is a matrix built, of at most 256 MiB.
 
     Tied merges are ordered by the signatures' label values, so the order of the rows never matters. Of levels
     that live equally long, the one with more clusters wins. The level with one cluster per signature lives

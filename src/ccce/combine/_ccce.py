@@ -215,7 +215,9 @@ class CCCE(ExplainedCombiner):
         templates = (sums / counts.sum(axis=1, keepdims=True)).reshape(len(sums), -1, n_classes)
         return make_rule("nearest", similarity=self.similarity, templates=templates, table=counts)
 
-    def _cross_validate(self, rows: LabelledProfiles, partitions: NDArray, seed: int, workers: Workers) -> dict[float, float]:
+    def _cross_validate(
+        self, rows: LabelledProfiles, partitions: NDArray, seed: int, workers: Workers
+    ) -> dict[float, float]:
         """Partitions never see a label, so all folds share them."""
         n_classes = rows.profiles.shape[2]
         folds = _deal_folds(rows, seed)
@@ -238,7 +240,9 @@ def _predict(rule: Rule, rows: LabelledProfiles, workers: Workers) -> NDArray:
         templates = rule.arrays["templates"]
         nearest = nearest_labels(rows.flat, templates.reshape(len(templates), -1), workers)
         return rule.arrays["table"].argmax(axis=1)[nearest]
-    return Scorer(Record.of_rule(rule, *rows.profiles.shape[1:]), n_jobs=workers.n_threads).predict(rows.with_nan)
+    return Scorer(Record.of_rule(rule, *rows.profiles.shape[1:]), n_jobs=workers.n_threads).predict(
+        rows.with_nan
+    )
 
 
 def _deal_folds(rows: LabelledProfiles, seed: int) -> NDArray[np.intp]:

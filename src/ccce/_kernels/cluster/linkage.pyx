@@ -1,4 +1,4 @@
-"""Average and single linkage on weighted signatures, in memory linear in their number.
+"""Average and single linkage on weighted signatures, in memory linear in their number or with a matrix.
 
 The mean co-association of two groups is the inner product of their label shares, weighted per partition.
 Each label lists the groups that hold it, so a search for a group's nearest neighbour meets only groups that
@@ -12,8 +12,9 @@ cimport cython
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
+from ccce._kernels.cluster.similarity_matrix cimport STRIP, associate, best_similarity, blend_rows
 from ccce._kernels.common.interrupts cimport allow_interrupt
-from ccce._kernels.common.sizes cimport all_below, ceil_div, check_shapes
+from ccce._kernels.common.sizes cimport all_below, ceil_div, check_shapes, round_up
 from ccce._kernels.common.thread_team cimport TeamKernel
 
 import numpy as np
@@ -28,6 +29,9 @@ cdef enum:
     VISIT_WORK = 50  # in multiply-adds: a visit reads and writes a score that is seldom in the nearest cache
     CLEARS_PER_VISIT = 16  # memset clears so many scores in the time that it takes to visit one
     RESULT_STRIDE = 8  # results are 16 bytes, and threads must not share a pair of cache lines
+    BARRED = -4  # added to a similarity, it leaves it below any other
+
+strip_size = STRIP
 
 
 cdef struct Neighbour:
@@ -63,6 +67,10 @@ cdef class Linkage(TeamKernel):
     # it, and the greatest in each bucket.
     cdef double[::1] links, bucket_links
     cdef int32_t[::1] anchors
+    # Average linkage may keep every similarity instead of searching the lists.
+    cdef bint has_matrix
+    cdef double[:, ::1] matrix
+    cdef double[::1] bars
 
     def __init__(
         self, const int32_t[:, ::1] labels not None, const double[::1] label_weights not None,
@@ -131,6 +139,9 @@ cdef class Linkage(TeamKernel):
         cdef double kept_part = self.masses[kept] / mass, absorbed_part = self.masses[absorbed] / mass
         cdef int32_t node, a = self.heads[kept], b = self.heads[absorbed]
         cdef int32_t* link = &self.heads[kept]
+        if self.has_matrix:
+            self.bars[absorbed], a, b = BARRED, -1, -1
+            blend_rows(&self.matrix[0, 0], self.matrix.shape[1], &self.bars[0], kept, absorbed, absorbed_part)
         while a >= 0 or b >= 0:
             if a < 0 or (b >= 0 and self.labels[b] < self.labels[a]):
                 node, share, b = b, absorbed_part * self.shares[self.positions[b]], self.following[b]
@@ -146,7 +157,8 @@ cdef class Linkage(TeamKernel):
             self.shares[self.positions[node]], self.owners[self.positions[node]] = share, kept
             link[0] = node
             link = &self.following[node]
-        link[0] = -1
+        if not self.has_matrix:
+            link[0] = -1
         self.masses[kept], self.heads[absorbed] = mass, -1
 
     # One search.
@@ -236,6 +248,8 @@ cdef class Linkage(TeamKernel):
         cdef Py_ssize_t shard
         cdef Neighbour found
         self.similarity_to_beat, nearest.group = nearest.similarity, -1
+        if self.has_matrix:
+            return self.look_up_nearest(group, nearest)
         self.search(group)
         for shard in range(self.n_blocks):
             found = self.results[shard * RESULT_STRIDE]
@@ -245,10 +259,32 @@ cdef class Linkage(TeamKernel):
                 nearest.group = found.group
         return 0
 
+    cdef int look_up_nearest(self, int32_t group, Neighbour* nearest) except -1 nogil:
+        cdef const double* row = &self.matrix[group, 0]
+        cdef double* bars = &self.bars[0]
+        bars[group] = BARRED
+        cdef double best = best_similarity(row, bars, self.matrix.shape[1])
+        if best > nearest.similarity + TIE:
+            nearest.similarity, nearest.group = best, 0
+            while row[nearest.group] + bars[nearest.group] < best - TIE:
+                nearest.group += 1
+        bars[group] = 0
+        return allow_interrupt(&self.work, <double>VISIT_WORK * self.count)
+
     # The dendrograms.
 
-    def average_merges(self):
-        """Pairs of groups, each named by its lowest signature, and their heights. Children come first."""
+    def average_merges(self, double[:, ::1] matrix=None):
+        """Pairs of groups, each named by its lowest signature, and their heights. Children come first.
+
+        A `matrix` from `fill_similarities` is used up in place of the lists.
+        """
+        if matrix is not None:
+            check_shapes(
+                matrix.shape[0] == self.count and matrix.shape[1] == round_up(self.count, STRIP),
+                "signatures and their matrix",
+            )
+            self.matrix, self.has_matrix = matrix, True
+            self.bars = np.where(np.arange(matrix.shape[1]) < self.count, 0.0, <int>BARRED)
         pairs, heights = np.empty((self.count - 1, 2), np.int32), np.empty(self.count - 1)
         cdef int32_t[:, ::1] pair_view = pairs
         cdef double[::1] height_view = heights, tops = np.zeros(self.count)
@@ -325,6 +361,24 @@ cdef class Linkage(TeamKernel):
         while self.links[signature] < self.bucket_links[bucket] - TIE:
             signature += 1
         return <int32_t>signature
+
+
+def fill_similarities(
+    const double[:, ::1] labels not None, const double[:, :, ::1] strips not None,
+    const double[::1] weights not None, double[:, ::1] out not None,
+):
+    """The co-association of some signatures with all, which are given as (strip, partition, lane)."""
+    cdef Py_ssize_t strip, row, width = labels.shape[1]
+    check_shapes(
+        0 < width == strips.shape[1] == weights.shape[0]
+        and strips.shape[2] == STRIP
+        and (out.shape[0], out.shape[1]) == (labels.shape[0], strips.shape[0] * STRIP),
+        "labels, strips and matrix",
+    )
+    with nogil:
+        for strip in range(strips.shape[0]):
+            for row in range(labels.shape[0]):
+                associate(&labels[row, 0], &strips[strip, 0, 0], &weights[0], width, &out[row, strip * STRIP])
 
 
 cdef inline int32_t find_root(int32_t* parents, int32_t member) noexcept nogil:
