@@ -1,5 +1,5 @@
 project('ccce', 'c', 'cython',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=c11'],
 )

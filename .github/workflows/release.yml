@@ -14,17 +14,21 @@ jobs:
     name: Source distribution and portability checks
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
-      - run: sudo apt-get update && sudo apt-get install --yes clang qemu-user gcc-aarch64-linux-gnu
-      - run: .ci/portability
+          # The last is the default.
+          python-version: |
+            3.15
+            3.11
+      - run: sudo apt-get update && sudo apt-get install --yes clang qemu-user
+      # The wheels' job tests aarch64 on real processors.
+      - run: .ci/portability wheel oldest newest nehalem clang
         env:
           WORK: ${{ runner.temp }}/portability
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-sdist
           path: ${{ runner.temp }}/portability/dist/*.tar.gz
@@ -37,11 +41,11 @@ jobs:
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-15-intel, macos-latest, windows-latest]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: pypa/cibuildwheel@v4.4.0
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -54,7 +58,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           path: dist

@@ -80,7 +80,8 @@ def test_the_alpha_curve_marks_the_choice(ax):
 
 def test_reliability_equals_the_calibration_curve(ax):
     assert plot.reliability(outputs, y, ax=ax) is ax
-    assert_allclose(ax.lines[2].get_xydata().T[::-1], calibration_curve(codes, P[:, 1, 1], n_bins=10))
+    expected = calibration_curve(codes, P[:, 1, 1], n_bins=10, strategy="uniform")
+    assert_allclose(ax.lines[2].get_xydata().T[::-1], expected)
     assert shows(ax, [*NAMES, LABELS[1]])
 
 

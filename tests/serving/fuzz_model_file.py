@@ -64,7 +64,7 @@ JSON_VALUES = [*NUMBERS, *INTEGERS, *WORDS, 2**64, 10**400, None, True, False, [
 
 
 def seed_files(folder):
-    """Writes a file of every combiner and of every kind of output, and adds the fixed files of version 1."""
+    """Writes a file of every combiner and of every kind of output, and adds the fixed files."""
     combiners = [
         *(ccce.SoftCCCE(a, n_trees=b, random_state=0) for a, b in [(64, 64), (9, 4), (0, 2), (3, 0), (0, 0)]),
         ccce.CCCE(0.7, random_state=0),
@@ -106,7 +106,7 @@ def seed_files(folder):
             fitted.save(paths[-1])
     paths.append(folder / "many-labels.ccce")
     ccce.MultiLabelPool().fit(rng.random((20, 1, 70)), rng.integers(2, size=(20, 70))).save(paths[-1])
-    return paths + sorted(Path(__file__).with_name("version_1").iterdir())
+    return paths + sorted(Path(__file__).parent.glob("version_*/*"))
 
 
 def check(data):

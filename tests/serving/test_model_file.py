@@ -17,15 +17,31 @@ import ccce
 from ccce.serving import _file
 
 P, Y = profiles()
-VERSION_1 = sorted(Path(__file__).with_name("version_1").iterdir(), key=lambda path: path.name)
+VERSION_1, VERSION_2 = (
+    sorted(Path(__file__).with_name(folder).iterdir(), key=lambda path: path.name)
+    for folder in ("version_1", "version_2")
+)
 
 
-def test_the_version_1_files_are_as_they_were_saved():
+@pytest.mark.parametrize(
+    ("files", "digest"), [(VERSION_1, "67c0bc6aad29381e"), (VERSION_2, "268c45ec0c22c559")]
+)
+def test_the_fixed_files_are_as_they_were_saved(files, digest):
     """They stand for what users have, and hold their own answers. For a new version, add a folder."""
-    assert (
-        hashlib.sha256(b"".join(path.read_bytes() for path in VERSION_1)).hexdigest()[:16]
-        == "67c0bc6aad29381e"
-    )
+    assert hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16] == digest
+
+
+@pytest.mark.parametrize("saved", VERSION_2, ids=lambda path: path.stem)
+def test_version_2_files_open_in_every_release(variant, saved):
+    scorer = ccce.load(saved)
+    stored, outputs = scorer.metadata, scorer.metadata["outputs"]
+    assert_allclose(scorer.predict_proba(outputs), stored["probabilities"], atol=1e-5)
+    assert scorer.defers(outputs).tolist() == stored["defers"]
+    report = scorer.drift({name: rows * 40 for name, rows in outputs.items()})
+    assert_allclose(report.effects[:-1], stored["effects"][:-1], atol=1e-4)
+    if np.diff(np.sort(stored["probabilities"])[:, -2:]).min() > 1e-4:  # rounding may break a tie either way
+        assert scorer.predict(outputs).tolist() == stored["labels"]
+        assert report.effects[-1] == pytest.approx(stored["effects"][-1], abs=1e-4)
 
 
 @pytest.mark.parametrize("saved", VERSION_1, ids=lambda path: path.stem)
