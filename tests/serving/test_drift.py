@@ -8,6 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2_contingency
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 import ccce
 from ccce.serving import _summary
@@ -67,6 +71,27 @@ def test_the_test_is_scipys_and_the_effect_cohens(variant, rng):
     assert tests[0, 0] ** 0.5 == pytest.approx(2 * (np.arcsin(0.3**0.5) - np.arcsin(0.1**0.5)))
     for table, bins in enumerate(np.split(np.vstack([old, new]), [2, FIRST_LEAN, FIRST_LEAN + 3], axis=1)):
         assert tests[table, 1] == pytest.approx(chi2_contingency(bins, False, "log-likelihood")[1], abs=5e-3)
+
+
+@given(st.integers(0, 100))
+def test_confidences_may_move_by_half_a_bin(variant, seed):
+    old, new = np.random.default_rng(seed).exponential(size=(2, 1, count_bins(3))) ** 3 * 1e9
+    before, now = (counts[0, 2:FIRST_LEAN] / counts[0, 2:FIRST_LEAN].sum() for counts in (old, new))
+    middles, below = before.cumsum() - before / 2, now.cumsum()[:-1]
+    angles = 2 * np.arcsin(np.sqrt([below, below.clip(middles[:-1], middles[1:])]))
+    effect = _summary.compare_counts(old[None], new)[0, 1, 0] ** 0.5
+    assert effect == pytest.approx(abs(angles[0] - angles[1]).max(), abs=1e-6)
+
+
+def test_members_that_were_refitted_on_all_rows_have_not_drifted():
+    X, y = make_classification(2500, n_informative=8, weights=[0.8], random_state=1)
+    members = [
+        ("tree", DecisionTreeClassifier(min_samples_leaf=20)),
+        ("linear", LogisticRegression()),
+        ("bayes", GaussianNB()),
+    ]
+    ensemble = ccce.EnsembleClassifier(members, ccce.LogPool(), random_state=0).fit(X[:750], y[:750])
+    assert ensemble.combiner_.scorer().drift(ensemble.transform(X[750:])).drifted == []
 
 
 @every_scored

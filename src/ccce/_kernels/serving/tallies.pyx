@@ -4,7 +4,7 @@ A model *leans* to the class whose support is largest in relation to its usual s
 probable class, that varies from row to row even where one class is nearly all of them.
 """
 
-from libc.math cimport INFINITY, M_SQRT1_2, acos, cbrt, erfc, log, sqrt
+from libc.math cimport INFINITY, M_SQRT1_2, acos, asin, cbrt, erfc, fabs, log, sqrt
 from libc.stdint cimport int32_t
 
 from ccce._kernels.common.lanes cimport count_bits
@@ -157,11 +157,30 @@ cdef void compare_tables(const double* old, const double* new, Py_ssize_t count,
     out[1] = erfc((cbrt(max(0, statistic) / freedom) - 1 + spread) / sqrt(spread) * M_SQRT1_2) / 2
 
 
+cdef double confidence_shift(const double* old, const double* new) noexcept nogil:
+    """The largest Cohen's h between the shares below an edge, beyond what a move of half a bin explains.
+
+    A model that is refitted on all rows is a little surer or less sure than its folds were, and a tree's
+    few values fall in other bins. Neither is a change that matters.
+    """
+    cdef Py_ssize_t k
+    cdef double n_old = 0, n_new = 0, old_below = 0, new_below = 0, most = 0, share, nearest
+    for k in range(N_EDGES + 1):
+        n_old, n_new = n_old + old[k], n_new + new[k]
+    for k in range(N_EDGES):
+        old_below, new_below = old_below + old[k], new_below + new[k]
+        share = new_below / n_new
+        nearest = min(max(share, (old_below - old[k] / 2) / n_old), (old_below + old[k + 1] / 2) / n_old)
+        most = max(most, 2 * fabs(asin(sqrt(min(1, share))) - asin(sqrt(min(1, nearest)))))
+    return most
+
+
 def compare(const double[:, ::1] old not None, const double[:, ::1] new not None):
     """For each model and each of its four tables, the squared effect and the p-value."""
     cdef Py_ssize_t model, table, n_groups = (old.shape[1] - LEANS) // 3
     check_shapes(n_groups > 0 and (old.shape[0], old.shape[1]) == (new.shape[0], new.shape[1]), "counts")
     cdef Py_ssize_t[5] starts = [ABSENT, CONFIDENCE, LEANS, LEANS + n_groups, LEANS + 3 * n_groups]
+    cdef double shift
     result = np.empty((old.shape[0], 4, 2))
     cdef double[:, :, ::1] out = result
     for model in range(old.shape[0]):
@@ -170,4 +189,7 @@ def compare(const double[:, ::1] old not None, const double[:, ::1] new not None
                 &old[model, starts[table]], &new[model, starts[table]], starts[table + 1] - starts[table],
                 &out[model, table, 0],
             )
+        if out[model, 1, 0] > 0:
+            shift = confidence_shift(&old[model, CONFIDENCE], &new[model, CONFIDENCE])
+            out[model, 1, 0] = min(out[model, 1, 0], shift * shift)
     return result
