@@ -1,4 +1,4 @@
-"""Fuses four classifiers of handwritten digits, and scores them and their fusions on held-out rows."""
+"""Fuses four classifiers of handwritten digits, scores the fusions, and serves a decision from a file."""
 
 import tempfile
 from pathlib import Path
@@ -42,11 +42,24 @@ def main():
         accuracy = accuracy_score(y_test, answer.argmax(axis=1))
         print(f"{name:<28}{accuracy:>10.2%}{log_loss(y_test, answer):>10.3f}")
 
+    # The policy defers its least sure rows, to keep the error among the rest under 2%.
+    policy = ccce.DecisionPolicy(ccce.SoftCCCE(random_state=0), max_error=0.02)
+    policy.fit(
+        dict(zip(ensemble.named_estimators_, ensemble.oof_profiles_.swapaxes(0, 1), strict=True)), y_train
+    )
     with tempfile.TemporaryDirectory() as folder:
-        ensemble.combiner_.save(Path(folder, "digits.ccce"))
+        policy.save(Path(folder, "digits.ccce"))
         scorer = ccce.load(Path(folder, "digits.ccce"))
-    print(f"\nSaved, loaded again, and asked about a {y_test[0]}:")
+    deferred, wrong = scorer.defers(profiles), scorer.predict(profiles) != y_test
+    print(f"\nSaved with a promise of at most {policy.max_error:.0%} errors, and loaded again:")
+    print(
+        f"it answers {1 - deferred.mean():.1%} of these rows, and {wrong[~deferred].mean():.1%} of its "
+        "answers are wrong."
+    )
+    print(f"\nAsked about a {y_test[0]}:")
     print(scorer.explain(profiles[:1]))
+    action = "ask a person" if deferred[0] else "accept it"
+    print(f"\nDecision: {scorer.predict_one(profiles[0])}, and {action}.")
 
 
 if __name__ == "__main__":

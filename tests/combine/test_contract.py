@@ -192,3 +192,20 @@ def test_labels_are_copied_before_they_are_checked(monkeypatch):
     expected = ccce.DecisionTemplates().fit(P, Y).templates_
     monkeypatch.setattr(labels, "positions", check_and_change)
     assert_array_equal(ccce.DecisionTemplates().fit(P, y).templates_, expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["mean", "product", "min", "max", "median", "vote", "borda", "sugeno", "choquet", "greedy", "log-pool"],
+)
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_combiners_that_the_manual_calls_monotone(name, n_classes, rng):
+    P, y = profiles(300, n_classes=n_classes)
+    P[:, -1] = P[:, -1, ::-1]  # a model that is worse than chance invites a negative weight
+    combiner = make(name).fit(P, y)
+    before = combiner.predict_proba(P)[:, 0]
+    for model in range(P.shape[1]):
+        raised = P.copy()
+        raised[:, model, 1:] *= rng.random((len(P), 1))
+        raised[:, model, 0] = 1 - raised[:, model, 1:].sum(axis=1)
+        assert (combiner.predict_proba(raised)[:, 0] >= before - 1e-12).all()
