@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 MAX_COUNTED_RANKS = 96
 # With fewer classes than this, and twice as many models, a sum is quicker over the flat profile.
 PACKED_CLASSES = 16
+# A few templates of so many vectors are quicker one by one, each with a sum across its lanes.
+FLAT_VECTORS = 8
 SPARE_ROWS = 3
 
 
@@ -62,6 +64,11 @@ def _padded(rows: NDArray, lanes: int) -> NDArray:
     padded = aligned_zeros((len(rows) + SPARE_ROWS, round_up(rows.shape[1], lanes)), rows.dtype)
     padded[: len(rows), : rows.shape[1]] = rows
     return padded
+
+
+def _flat_templates(templates: NDArray, lanes: int) -> NDArray | None:
+    rows = templates.reshape(len(templates), -1)
+    return _padded(rows, lanes) if len(rows) <= lanes and rows.shape[1] >= FLAT_VECTORS * lanes else None
 
 
 def row_cost(record: Record) -> int:
@@ -105,6 +112,7 @@ def _lay_out(rule: Rule, n_models: int, n_classes: int, scoring: Any) -> dict[st
         "templates": lambda: in_lanes(
             arrays["templates"].reshape(-1, n_models * n_classes), 2 * scoring.lanes
         ),
+        "flat_templates": lambda: _flat_templates(arrays["templates"], scoring.lanes),
     }
     if rule.method == "soft":
         builders |= _soft_builders(arrays, n_models, n_classes)

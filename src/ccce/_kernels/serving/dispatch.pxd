@@ -49,9 +49,11 @@ cdef inline dict list_routines():
         "choquet": routine(score_choquet, RAW_SCORES, SKIP, "weights model_network"),
         "naive_bayes": routine(score_naive_bayes, LINKED_SCORES, TIE, "vote_logs bias"),
         "cells": routine(score_cells, COUNT_SHARES, TIE, "cells counts weights bias"),
-        "similarity": routine(score_similarity, RAW_SCORES, LEAVE, "templates template_classes"),
+        "similarity": routine(
+            score_similarity, RAW_SCORES, LEAVE, "templates flat_templates? template_classes"
+        ),
         "dempster_shafer": routine(score_dempster_shafer, LINKED_SCORES, LEAVE, "templates template_classes"),
-        "nearest": routine(nearest_rows, COUNT_SHARES, LEAVE, "templates counts"),
+        "nearest": routine(nearest_rows, COUNT_SHARES, LEAVE, "templates flat_templates? counts"),
         "soft": routine(
             soft_rows, LINKED_SCORES, LEAVE,
             "weights linear_weights floors floor_scales trust bias prior absence? vote_logs? voter?",

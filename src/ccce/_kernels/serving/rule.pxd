@@ -70,6 +70,7 @@ cdef struct Rule:
     Py_ssize_t n_slots
 
     const double* templates
+    const double* flat_templates  # a row of whole vectors for each; NULL unless they are few and wide
     const int32_t* template_classes
     Py_ssize_t n_templates
     Py_ssize_t template_stride

@@ -70,6 +70,9 @@ cdef inline int read_array(dict layout, str name, Rule* rule) except -1:
         rule.counts = <double*>address(layout, name, "float64", n_rows * n_classes + LANES)
     elif name == "templates":
         rule.templates = <double*>address(layout, name, "float64", rule.template_stride * width)
+    elif name == "flat_templates":
+        width = round_up(width, LANES)
+        rule.flat_templates = <double*>address(layout, name, "float64", rule.n_templates * width)
     elif name == "template_classes":
         rule.template_classes = <int32_t*>address(layout, name, "int32", rule.n_templates)
         check_shapes(all_below(rule.template_classes, rule.n_templates, n_classes), "templates and classes")

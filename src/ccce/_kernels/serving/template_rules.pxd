@@ -1,6 +1,8 @@
 # Rules that compare a profile with templates. Templates lie in lanes: (block, profile value, 2 · LANES).
 
-from ccce._kernels.common.simd cimport LANES, load, splat, store, vec, vmax, vmin, vsqrt
+from ccce._kernels.common.simd cimport (
+    LANES, load, load_first, reduce_add, splat, store, vec, vmax, vmin, vsqrt,
+)
 from ccce._kernels.common.sizes cimport ceil_div
 from ccce._kernels.common.vector_math cimport argmax, first_lanes, total, vectors, vlog
 from ccce._kernels.serving.pool_rules cimport copy_scores
@@ -11,6 +13,7 @@ from ccce._kernels.serving.voter cimport nth
 
 cdef enum:
     SAFE_BELIEFS = 16  # beliefs exceed 1e-12, so this many multiply without underflow and share one log
+    GAP_SUMS = 4  # independent sums, which hide the latency of adding to one
 
 cdef extern from * nogil:
     const double LEAST_DOUBT "1e-12"  # keeps a lone template, whose φ is 1, from 0 / 0
@@ -66,6 +69,44 @@ cdef inline void negative_gaps(
                 gap_tile(rows, block, count, SQUARED, out + row * stride + start, stride)
 
 
+cdef inline double flat_gap(
+    const double* profile, const vec* template, Py_ssize_t width, Similarity similarity
+) noexcept nogil:
+    cdef Py_ssize_t run, v, k, last = vectors(width) - 1
+    cdef vec sums[GAP_SUMS]
+    for k in range(GAP_SUMS):
+        sums[k] = splat(0)
+    for run in range(last // GAP_SUMS):
+        for k in range(GAP_SUMS):
+            v = run * GAP_SUMS + k
+            sums[k] = add_gap(sums[k], load(profile + v * LANES), template[v], similarity)
+    for v in range(last - last % GAP_SUMS, last):
+        sums[0] = add_gap(sums[0], load(profile + v * LANES), template[v], similarity)
+    cdef vec tail = load_first(profile + last * LANES, width - last * LANES)
+    sums[1] = add_gap(sums[1], tail, template[last], similarity)
+    return reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+cdef inline void negative_flat_gaps(const Rule* rule, const RowGroup* group) noexcept nogil:
+    """With the profile's values in the lanes, which a few templates would leave idle."""
+    cdef Py_ssize_t row, j, width = rule.n_models * rule.n_classes
+    cdef const double* profile
+    cdef const vec* template
+    cdef double* out
+    for row in range(group.n_rows):
+        profile, out = group.profiles + row * width, group.work + row * rule.template_stride
+        for j in range(vectors(rule.template_stride)):
+            store(out + j * LANES, splat(0))
+        for j in range(rule.n_templates):
+            template = <const vec*>rule.flat_templates + j * vectors(width)
+            if rule.similarity == ABSOLUTE:
+                out[j] = -flat_gap(profile, template, width, ABSOLUTE)
+            elif rule.similarity == SYMMETRIC_DIFFERENCE:
+                out[j] = -flat_gap(profile, template, width, SYMMETRIC_DIFFERENCE)
+            else:
+                out[j] = -flat_gap(profile, template, width, SQUARED)
+
+
 cdef inline void compare_present(const Rule* rule, const RowGroup* group) noexcept nogil:
     """`negative_gaps` of whole profiles, into the group's work. An absent model counts as the mean."""
     cdef Py_ssize_t v, place, first, n_classes = rule.n_classes
@@ -73,7 +114,10 @@ cdef inline void compare_present(const Rule* rule, const RowGroup* group) noexce
     cdef double* own = out + ROW_TILE * rule.template_stride
     cdef vec scale = splat(<double>rule.n_models / group.present.count)
     if group.present.models == NULL:
-        negative_gaps(rule, group.profiles, group.n_rows, 0, rule.n_models * n_classes, out)
+        if rule.flat_templates != NULL:
+            negative_flat_gaps(rule, group)
+        else:
+            negative_gaps(rule, group.profiles, group.n_rows, 0, rule.n_models * n_classes, out)
         return
     for v in range(vectors(rule.template_stride)):
         store(out + v * LANES, splat(0))
