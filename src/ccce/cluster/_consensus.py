@@ -25,6 +25,7 @@ _SHARD_VISITS, _MOST_SHARDS = 4096, 4
 _HASHED_VALUES = 1 << 19  # a block: about a millisecond
 # A matrix of similarities takes at most 256 MiB. The times are in nanoseconds, fitted to random partitions.
 _FEWEST_MATRIX_ROWS, _MOST_MATRIX_ROWS, _COMPARED_VALUES = 16, 5760, 1 << 24
+_FEWEST_MATRIX_PARTITIONS = 24  # with fewer, the lists of real clusterings are up to four times as quick
 _VISIT_TIME, _MERGED_TIME, _CELL_TIME, _COMPARISON_TIME = 2, 0.13, 3, 0.03
 LINKAGES = ("average", "single", "auto")
 
@@ -109,7 +110,8 @@ def _matrix_pays(labels: NDArray[np.int32], work: float) -> bool:
     n_signatures, n_partitions = labels.shape
     list_time = _VISIT_TIME * work + _MERGED_TIME * n_partitions * n_signatures**2
     matrix_time = (_CELL_TIME + _COMPARISON_TIME * n_partitions) * n_signatures**2
-    if not _FEWEST_MATRIX_ROWS <= n_signatures <= _MOST_MATRIX_ROWS or list_time < matrix_time:
+    fits = _FEWEST_MATRIX_ROWS <= n_signatures <= _MOST_MATRIX_ROWS
+    if not fits or n_partitions < _FEWEST_MATRIX_PARTITIONS or list_time < matrix_time:
         return False
     sample = labels[:: n_signatures // 4, None]
     return bool((sample == labels[:: 1 + n_signatures // 64]).any(axis=2).mean() > 0.5)
