@@ -87,7 +87,8 @@ def test_only_the_ratios_of_weights_matter(name, rng):
 def test_weights_equal_repetition(name, seed):
     weights = np.random.default_rng(seed).integers(0, 4, len(Y))
     repeated = make(name).fit(P.repeat(weights, axis=0), Y.repeat(weights))
-    assert_allclose(make(name).fit(P, Y, weights).predict_proba(NEW), repeated.predict_proba(NEW), atol=1e-6)
+    # With narrow vectors the two fits scale their steps differently, and so stop at slightly other points.
+    assert_allclose(make(name).fit(P, Y, weights).predict_proba(NEW), repeated.predict_proba(NEW), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", sorted(WITH_PRIOR | RANDOMISED))
