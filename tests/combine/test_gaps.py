@@ -195,3 +195,9 @@ def test_files_grow_no_faster_than_the_models(name, tmp_path):
         make(name, missing="fallback").fit(*profiles(60, n_models)).save(tmp_path / "model")
         sizes.append((tmp_path / "model").stat().st_size)
     assert sizes[1] < 12 * sizes[0]
+
+
+@pytest.mark.parametrize("rule", ["mean", "product"])
+def test_a_lone_model_answers_however_tiny_its_weight(variant, rule):
+    combiner = ccce.FixedRule(rule, weights=[1, 1e-320], missing="fallback").fit(*profiles(30, 2, 2))
+    assert_allclose(combiner.scorer().predict_proba_one([[np.nan, np.nan], [0.3, 0.7]]), [0.3, 0.7])

@@ -138,4 +138,4 @@ cdef inline void present_weights(const Rule* rule, Present present, double* weig
         if rule.gaps == SKIP_KEEPING_MEAN:
             wanted = wanted * present.count / rule.n_models
         for k in range(present.count):
-            weights[k] *= wanted / kept
+            weights[k] = weights[k] / kept * wanted  # wanted / kept could overflow
