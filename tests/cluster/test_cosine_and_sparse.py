@@ -167,7 +167,7 @@ def test_bad_sparse_input_is_named():
         with pytest.raises(ValueError, match="infinity"):
             ask(held)
     held.indices[5] = 60
-    with pytest.raises(ValueError, match="indices|index values"):
+    with pytest.raises(ValueError, match=r"indices|index values"):
         model.predict(held)
     with pytest.raises(TypeError, match=r"[Ss]parse"):
         ccce.ConsensusClustering().fit(held)
