@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccce._inputs.containers import to_array
+from ccce._utils.checks import check_weights
 from ccce._utils.chunks import is_dask, known_rows
 
 Rows = NDArray[np.intp] | slice
@@ -36,3 +37,13 @@ def sample_column(column: Any, rows: Rows, n_rows: int, what: str) -> Any:
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {what} has {len(values)}.")
     return np.asarray(values[rows])
+
+
+def sample_weights(sample_weight: Any, rows: Rows, n_rows: int) -> NDArray[np.float64] | None:
+    """Checked, though a sample's may all be zero."""
+    if sample_weight is None:
+        return None
+    size = len(range(n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+    return check_weights(
+        sample_column(sample_weight, rows, n_rows, "sample_weight"), size, allow_all_zero=True
+    )

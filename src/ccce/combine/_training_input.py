@@ -13,7 +13,7 @@ from ccce._inputs.labels import distinct_labels, encode, to_labels
 from ccce._inputs.multilabel import check_one_label
 from ccce._inputs.profiles import InputOptions, read_for_fit
 from ccce._inputs.reading import Reading
-from ccce._inputs.row_samples import sample_column, spread_rows, with_known_rows
+from ccce._inputs.row_samples import sample_weights, spread_rows, with_known_rows
 from ccce._inputs.values import to_probabilities
 from ccce._utils.checks import check_weights
 from ccce._utils.chunks import aligned_chunks, is_dask, map_chunks
@@ -71,8 +71,7 @@ def read_training_set(
     def even_sample(size: int) -> tuple[NDArray, NDArray | None]:
         rows = spread_rows(len(values), size)
         sample = to_probabilities(reading, profiles.knows, values[rows])
-        weights = sample_column(sample_weight, rows, len(values), "sample_weight")
-        return sample, None if weights is None else check_weights(weights, len(sample), allow_all_zero=True)
+        return sample, sample_weights(sample_weight, rows, len(values))
 
     data.even_sample = even_sample
     return data

@@ -14,8 +14,8 @@ from ccce._inputs.labels import to_classes
 from ccce._inputs.multilabel import is_label_matrix
 from ccce._inputs.profiles import positive_class
 from ccce._inputs.reading import Reading
-from ccce._inputs.row_samples import sample_column
-from ccce._utils.checks import check_fraction, check_weights
+from ccce._inputs.row_samples import sample_weights
+from ccce._utils.checks import check_fraction
 from ccce._utils.estimators import HoldsEstimators, fresh_fit, seeded_clone
 from ccce._utils.random_state import to_random_state
 from ccce.combine._base import BaseCombiner, Combiner
@@ -264,10 +264,7 @@ class DecisionPolicy(HoldsEstimators, BaseCombiner):
             if held_out is None:
                 profiles, rows, n_rows = plain._sample(X)
                 answers = plain._answer_profiles(profiles, False, "probabilities", 1)
-                weights = sample_column(sample_weight, rows, n_rows, "sample_weight")
-                weights = (
-                    None if weights is None else check_weights(weights, len(answers), allow_all_zero=True)
-                )
+                weights = sample_weights(sample_weight, rows, n_rows)
             else:
                 answers, weights = held_out.probabilities, held_out.weights
             summary = with_answers(summary, self._decider(), answers, weights)
