@@ -23,9 +23,10 @@ _STRAGGLER = 0.2
 # A shard's part of a typical search, in list entries, is enough to outweigh handing it to a thread.
 _SHARD_VISITS, _MOST_SHARDS = 4096, 4
 _HASHED_VALUES = 1 << 19  # a block: about a millisecond
-# A matrix of similarities takes at most 256 MiB. The times are in nanoseconds, fitted to random partitions.
+# A matrix of similarities takes at most 256 MiB.
 _FEWEST_MATRIX_ROWS, _MOST_MATRIX_ROWS, _COMPARED_VALUES = 16, 5760, 1 << 24
 _FEWEST_MATRIX_PARTITIONS = 24  # with fewer, the lists of real clusterings are up to four times as quick
+# In nanoseconds, fitted to random partitions.
 _VISIT_TIME, _MERGED_TIME, _CELL_TIME, _COMPARISON_TIME = 2, 0.13, 3, 0.03
 LINKAGES = ("average", "single", "auto")
 

@@ -27,10 +27,10 @@ ASPECTS = ("absence", "outputs", "agreement")
 class DriftReport:
     """The result of :meth:`ccce.Scorer.drift`. It prints as a table, with the most changed model first.
 
-    An effect is Cohen's h: 0.2 is small, 0.5 medium and 0.8 large. Its square is close to the population
-    stability index. It covers how often a model is absent, which classes it favours and how surely, and how
-    often it agrees with the other models, unless a worse model's change explains that. For the fused answer
-    it covers the classes and the decisions.
+    An effect is Cohen's h: 0.2 is small, 0.5 medium and 0.8 large. It covers how often a model is absent,
+    which classes it favours and how surely, and how often it agrees with the other models, unless a worse
+    model's change explains that. For the fused answer it covers the classes and the decisions. Its square is
+    close to the population stability index, except that it plays down changes in how sure a model is.
 
     Attributes
     ----------
